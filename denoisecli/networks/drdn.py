@@ -1,0 +1,103 @@
+"""The dynamic residual dense network."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+
+import torch
+from torch import Tensor, nn
+
+from denoisecli.networks.base import Network
+from denoisecli.networks.config import DRDNConfig
+from denoisecli.networks.gate import Gates, Gating
+from denoisecli.networks.layers import Conv
+from denoisecli.networks.pyramid import Pyramid, stage_scales
+
+Route = Gating | Sequence[bool] | None
+"""Which blocks run: those that the gates pick, those marked true, or all of them."""
+
+
+class DenseBlock(nn.Module):
+    """Densely connected convolutions, local fusion and a local residual (equations 5 to 7)."""
+
+    def __init__(self, width: int, growth: int, convs: int) -> None:
+        super().__init__()
+        self.convs = nn.ModuleList(Conv(width + index * growth, growth) for index in range(convs))
+        self.fusion = Conv(width + convs * growth, width, 1, gain=0.1)
+
+    def forward(self, features: Tensor) -> Tensor:
+        dense = features
+        for conv in self.convs:
+            assert isinstance(conv, Conv)
+            dense = torch.cat([dense, conv.rectified(dense)], dim=1)
+        return self.fusion.added_to(features, dense)
+
+
+class GlobalFusion(nn.Module):
+    """Joins the outputs of a stage's blocks, and adds the stage's input (equations 3 and 4)."""
+
+    def __init__(self, width: int, blocks: int, outer_conv: bool) -> None:
+        super().__init__()
+        self.pointwise = Conv(width * blocks, width, 1, gain=0.5)
+        self.conv = Conv(width, width, gain=0.1) if outer_conv else None
+
+    def forward(self, entry: Tensor, outputs: list[Tensor]) -> Tensor:
+        joined = torch.cat(outputs, dim=1)
+        if self.conv is None:
+            return self.pointwise.added_to(entry, joined)
+        return self.conv.added_to(entry, self.pointwise(joined))
+
+
+class DRDN(Network):
+    """One stage of gated dense blocks for each step along the pyramid."""
+
+    def __init__(self, config: DRDNConfig) -> None:
+        super().__init__()
+        self.config = config
+        scales = stage_scales(len(config.widths))
+        stages = list(zip(config.blocks, scales, strict=True))
+        block_scales = [scale for count, scale in stages for _ in range(count)]
+        widths, outer = config.widths, config.outer_convs
+
+        self.pyramid = Pyramid(config.channels, config.fold, widths, conditioned=False)
+        self.entries = nn.ModuleList(
+            Conv(widths[scale], widths[scale]) if outer else nn.Identity() for scale in scales
+        )
+        self.blocks = nn.ModuleList(
+            DenseBlock(widths[scale], config.growths[scale], config.block_convs)
+            for scale in block_scales
+        )
+        self.fusions = nn.ModuleList(
+            GlobalFusion(widths[scale], count, outer) for count, scale in stages
+        )
+        gate_widths = [widths[scale] for scale in block_scales]
+        self.gates = Gates(gate_widths, config.energy_gates) if config.gated else None
+
+        self.first_blocks = [0, *accumulate(config.blocks)]
+        self.stride = self.pyramid.stride
+        self.margin = self.pyramid.margin(
+            [count * config.block_convs + 2 * outer for count in config.blocks]
+        )
+
+    def forward(self, noisy: Tensor, route: Route = None) -> Tensor:
+        noise: Tensor = self.pyramid(noisy, lambda index, x: self._stage(index, x, route))
+        return noise
+
+    def _stage(self, stage: int, entry: Tensor, route: Route) -> Tensor:
+        features = self.entries[stage](entry)
+        outputs = []
+        for block in range(self.first_blocks[stage], self.first_blocks[stage + 1]):
+            features = self._block(block, features, route)
+            outputs.append(features)
+        fused: Tensor = self.fusions[stage](entry, outputs)
+        return fused
+
+    def _block(self, index: int, features: Tensor, route: Route) -> Tensor:
+        """Equation 10. Only a gate's gradient is a reason to compute a block that it skips."""
+        block = self.blocks[index]
+        if not isinstance(route, Gating):
+            return block(features) if route is None or route[index] else features
+        assert self.gates is not None
+        runs = self.gates(index, features, route)
+        if not runs.requires_grad and not runs.any():
+            return features
+        return torch.lerp(features, block(features), runs.to(features).view(-1, 1, 1, 1))

@@ -1,0 +1,62 @@
+"""The DRDN's gates (equations 8 and 9), and the state of one pass through them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor, nn
+
+GATE_WIDTH = 10
+
+
+@dataclass
+class Gating:
+    """Asks the gates to decide during one forward pass, and collects what they say.
+
+    `threshold` is a number, or one for each sample. With `shared`, the batch is a set of patches
+    of one image, which get one decision between them.
+    """
+
+    threshold: float | Tensor
+    shared: bool = False
+    probabilities: list[Tensor] = field(default_factory=list)
+    decisions: list[Tensor] = field(default_factory=list)
+    memory: tuple[Tensor, Tensor] | None = None
+
+
+class Gates(nn.Module):
+    """A convolution, a pool and a point-wise layer for each block, and one LSTM across them."""
+
+    def __init__(self, widths: Sequence[int], energy: bool) -> None:
+        super().__init__()
+        self.energy = energy
+        self.convs = nn.ModuleList(
+            nn.Conv2d(width, GATE_WIDTH, 3, stride=3)
+            if energy
+            else nn.Conv2d(width, GATE_WIDTH, 3, padding=1)
+            for width in widths
+        )
+        self.pointwise = nn.ModuleList(nn.Linear(GATE_WIDTH, GATE_WIDTH) for _ in widths)
+        self.lstm = nn.LSTMCell(GATE_WIDTH, GATE_WIDTH)
+        self.output = nn.Linear(GATE_WIDTH, 1)
+
+    def forward(self, block: int, features: Tensor, gating: Gating) -> Tensor:
+        """Whether each sample runs `block`: 0 or 1, with the sigmoid's gradient."""
+        pooled = self._pool(block, features, gating.shared)
+        with torch.autocast(pooled.device.type, enabled=False):
+            gating.memory = self.lstm(self.pointwise[block](pooled), gating.memory)
+            assert gating.memory is not None
+            probability = torch.sigmoid(self.output(gating.memory[0])).flatten()
+        step = (probability > gating.threshold).float()
+        gating.probabilities.append(probability)
+        gating.decisions.append(step)
+        return step + (probability - probability.detach())
+
+    def _pool(self, block: int, features: Tensor, shared: bool) -> Tensor:
+        conv = self.convs[block]
+        # Detached, the price of a block cannot bend the features that the image is made from.
+        values = conv(features.detach().float() if self.energy else features.float()).float()
+        pooled: Tensor = (values.abs() if self.energy else values).mean(dim=(2, 3))
+        if self.energy:
+            pooled = (pooled + 1e-3).log() + 3
+        return pooled.mean(dim=0, keepdim=True) if shared else pooled
