@@ -1,9 +1,13 @@
 """What every network has in common."""
 
+from typing import Self
+
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from denoisecli.networks.config import Config
+from denoisecli.networks.gate import Route
 
 
 class Network(nn.Module):
@@ -19,6 +23,31 @@ class Network(nn.Module):
     """Shifting the input by a multiple of this shifts the output alike."""
     margin: int
     """How many pixels away the input can still affect an output pixel."""
+    gate_count: int = 0
+    """How many blocks can be skipped."""
+
+    def arranged(self) -> Self:
+        """Put the kernels in the memory layout that convolutions run fastest in."""
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        return self
+
+    def forward(self, noisy: Tensor, sigma: Tensor | None = None, route: Route = None) -> Tensor:
+        """Take grey or colour images, whichever the weights are for.
+
+        `sigma`, one for each image, matters to a conditioned network, and `route` to a gated one.
+        """
+        sigma = sigma if self.conditioned else None
+        channels = noisy.shape[1]
+        if channels == self.config.channels:
+            return self.find_noise(noisy, sigma, route)
+        if channels == 1:
+            return self.find_noise(noisy.expand(-1, 3, -1, -1), sigma, route).mean(1, keepdim=True)
+        planes = noisy.reshape(-1, 1, *noisy.shape[2:])
+        sigma = None if sigma is None else sigma.repeat_interleave(channels)
+        return self.find_noise(planes, sigma, route).reshape(noisy.shape)
+
+    def find_noise(self, noisy: Tensor, sigma: Tensor | None, route: Route) -> Tensor:
+        raise NotImplementedError
 
 
 def pad_to_multiple(images: Tensor, multiple: int) -> Tensor:

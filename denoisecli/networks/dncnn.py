@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from denoisecli.networks.base import Network
 from denoisecli.networks.config import PlainConfig, PyramidConfig
+from denoisecli.networks.gate import Route
 from denoisecli.networks.layers import Conv
 from denoisecli.networks.pyramid import Pyramid, stage_scales
 
@@ -25,7 +26,7 @@ class PlainDnCNN(Network):
             self.body.append(nn.ReLU(inplace=True))
         self.tail = Conv(width, config.channels, gain=0.0)
 
-    def forward(self, noisy: Tensor, sigma: Tensor | None = None) -> Tensor:
+    def find_noise(self, noisy: Tensor, sigma: Tensor | None, route: Route) -> Tensor:
         if sigma is not None:
             noisy = torch.cat([noisy, sigma.view(-1, 1, 1, 1).expand_as(noisy[:, :1])], dim=1)
         noise: Tensor = self.tail(self.body(self.head.rectified(noisy.to(self.head.weight))))
@@ -56,6 +57,6 @@ class PyramidDnCNN(Network):
         self.stride = self.pyramid.stride
         self.margin = self.pyramid.margin([2 * count for count in config.blocks])
 
-    def forward(self, noisy: Tensor, sigma: Tensor | None = None) -> Tensor:
+    def find_noise(self, noisy: Tensor, sigma: Tensor | None, route: Route) -> Tensor:
         noise: Tensor = self.pyramid(noisy, lambda index, x: self.stages[index](x), sigma)
         return noise

@@ -1,6 +1,5 @@
 """The dynamic residual dense network."""
 
-from collections.abc import Sequence
 from itertools import accumulate
 
 import torch
@@ -8,12 +7,9 @@ from torch import Tensor, nn
 
 from denoisecli.networks.base import Network
 from denoisecli.networks.config import DRDNConfig
-from denoisecli.networks.gate import Gates, Gating
+from denoisecli.networks.gate import Gates, Gating, Route
 from denoisecli.networks.layers import Conv
 from denoisecli.networks.pyramid import Pyramid, stage_scales
-
-Route = Gating | Sequence[bool] | None
-"""Which blocks run: those that the gates pick, those marked true, or all of them."""
 
 
 class DenseBlock(nn.Module):
@@ -72,13 +68,14 @@ class DRDN(Network):
         gate_widths = [widths[scale] for scale in block_scales]
         self.gates = Gates(gate_widths, config.energy_gates) if config.gated else None
 
+        self.gate_count = len(self.blocks) if config.gated else 0
         self.first_blocks = [0, *accumulate(config.blocks)]
         self.stride = self.pyramid.stride
         self.margin = self.pyramid.margin(
             [count * config.block_convs + 2 * outer for count in config.blocks]
         )
 
-    def forward(self, noisy: Tensor, route: Route = None) -> Tensor:
+    def find_noise(self, noisy: Tensor, sigma: Tensor | None, route: Route) -> Tensor:
         noise: Tensor = self.pyramid(noisy, lambda index, x: self._stage(index, x, route))
         return noise
 

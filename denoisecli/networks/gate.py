@@ -13,15 +13,30 @@ GATE_WIDTH = 10
 class Gating:
     """Asks the gates to decide during one forward pass, and collects what they say.
 
-    `threshold` is a number, or one for each sample. With `shared`, the batch is a set of patches
-    of one image, which get one decision between them.
+    `threshold` is a number, one for each sample, or one for each block and sample. With `shared`,
+    the batch is a set of patches of one image, which get one decision between them.
     """
 
     threshold: float | Tensor
     shared: bool = False
+    straight_through: bool = True
     probabilities: list[Tensor] = field(default_factory=list)
     decisions: list[Tensor] = field(default_factory=list)
     memory: tuple[Tensor, Tensor] | None = None
+
+    def replay(self) -> "Gating":
+        """A gating that takes this one's decisions again, whatever the gates then say."""
+        return Gating(1 - 2 * torch.stack(self.decisions), self.shared, self.straight_through)
+
+    def threshold_at(self, block: int) -> float | Tensor:
+        threshold = self.threshold
+        return (
+            threshold[block] if isinstance(threshold, Tensor) and threshold.ndim == 2 else threshold
+        )
+
+
+Route = Gating | Sequence[bool] | None
+"""Which blocks run: those that the gates pick, those marked true, or all of them."""
 
 
 class Gates(nn.Module):
@@ -47,15 +62,15 @@ class Gates(nn.Module):
             gating.memory = self.lstm(self.pointwise[block](pooled), gating.memory)
             assert gating.memory is not None
             probability = torch.sigmoid(self.output(gating.memory[0])).flatten()
-        step = (probability > gating.threshold).float()
+        step = (probability > gating.threshold_at(block)).float()
         gating.probabilities.append(probability)
         gating.decisions.append(step)
-        return step + (probability - probability.detach())
+        return step + (probability - probability.detach()) if gating.straight_through else step
 
     def _pool(self, block: int, features: Tensor, shared: bool) -> Tensor:
         conv = self.convs[block]
         # Detached, the price of a block cannot bend the features that the image is made from.
-        values = conv(features.detach().float() if self.energy else features.float()).float()
+        values = conv(features.detach() if self.energy else features).float()
         pooled: Tensor = (values.abs() if self.energy else values).mean(dim=(2, 3))
         if self.energy:
             pooled = (pooled + 1e-3).log() + 3

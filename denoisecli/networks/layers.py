@@ -9,9 +9,9 @@ class Conv(nn.Conv2d):
 
     def __init__(self, inputs: int, outputs: int, size: int = 3, *, gain: float = 1.0) -> None:
         super().__init__(inputs, outputs, size, padding=size // 2)
-        assert self.bias is not None
-        nn.init.orthogonal_(self.weight, gain)
-        nn.init.zeros_(self.bias)
+        if self.bias is not None and not self.weight.is_meta:
+            nn.init.orthogonal_(self.weight, gain)
+            nn.init.zeros_(self.bias)
 
     def rectified(self, features: Tensor) -> Tensor:
         return torch.relu_(self(features))

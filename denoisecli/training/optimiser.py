@@ -1,10 +1,13 @@
-"""Muon for convolution kernels, which `torch.optim.Muon` does not take."""
+"""The optimisers, with a Muon that takes convolution kernels, as `torch.optim.Muon` does not."""
 
 from collections import defaultdict
 from collections.abc import Iterable
 
 import torch
 from torch import Tensor, nn
+
+from denoisecli.networks import Network
+from denoisecli.training.recipe import Recipe
 
 _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
 _ITERATIONS = 5
@@ -52,3 +55,27 @@ class KernelMuon(torch.optim.Optimizer):
                 for (kernel, _), update in zip(pairs, updates, strict=True):
                     kernel.mul_(1 - group["lr"] * group["weight_decay"])
                     kernel.sub_(update.reshape(kernel.shape), alpha=rate)
+
+
+def make_optimisers(
+    network: Network, recipe: Recipe, low_precision: bool
+) -> list[torch.optim.Optimizer]:
+    """Adam, and Muon for the hidden convolutions if the recipe gives it a rate."""
+    kernels, others = [], []
+    for name, parameter in network.named_parameters():
+        hidden = parameter.ndim == 4 and not {"head", "tail", "gates"} & set(name.split("."))
+        (kernels if hidden and recipe.muon_rate else others).append(parameter)
+    betas = (0.9, 0.99 if recipe.muon_rate else 0.999)
+    optimisers: list[torch.optim.Optimizer] = [
+        torch.optim.Adam(others, recipe.adam_rate, betas, foreach=True)
+    ]
+    if kernels:
+        dtype = torch.bfloat16 if low_precision else torch.float32
+        optimisers.append(KernelMuon(kernels, recipe.muon_rate, recipe.weight_decay, dtype))
+    return optimisers
+
+
+def scale_rates(optimisers: Iterable[torch.optim.Optimizer], factor: float) -> None:
+    for optimiser in optimisers:
+        for group in optimiser.param_groups:
+            group["lr"] = optimiser.defaults["lr"] * factor

@@ -1,0 +1,1 @@
+"""The checkpoint format, and the places that a checkpoint comes from."""

@@ -1,0 +1,70 @@
+"""What a checkpoint says about itself. Reading this needs no torch."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+from safetensors import SafetensorError, safe_open
+
+from denoisecli.errors import DenoiseError
+
+FORMAT_VERSION = 1
+METADATA_KEY = "denoise"
+
+Sigma = Annotated[float, msgspec.Meta(ge=0)]
+
+
+class ThresholdFit(msgspec.Struct, frozen=True):
+    """The constants of the DRDN paper's equation 11; the defaults are the paper's own."""
+
+    omega: Annotated[float, msgspec.Meta(ge=0, le=1)] = 0.1
+    epsilon: float = 0.49
+
+    def threshold(self, skip_ratio: float) -> float:
+        return self.omega * skip_ratio + (1 - self.omega) * self.epsilon
+
+
+class Training(msgspec.Struct, frozen=True):
+    """How the weights were made. It travels with them, so it holds no paths or file names."""
+
+    method: str
+    data: str
+    steps: int = 0
+    seconds: float = 0
+
+
+class Description(msgspec.Struct, frozen=True, kw_only=True):
+    format_version: int = FORMAT_VERSION
+    architecture: dict[str, Any]
+    training: Training
+    sigma_range: tuple[Sigma, Sigma] | None = None
+    """The Gaussian noise trained on, in 255ths of white; both ends alike for a fixed sigma."""
+    threshold_fit: ThresholdFit | None = None
+    checksum: int = 0
+    """CRC-32 of the tensors' bytes, in the order of their names."""
+
+
+class _Versioned(msgspec.Struct):
+    format_version: int
+
+
+def read_description(path: Path) -> Description:
+    try:
+        with safe_open(path, framework="numpy") as file:
+            text = (file.metadata() or {}).get(METADATA_KEY)
+    except OSError as error:
+        raise DenoiseError(f"{path}: cannot read the model: {error.strerror or error}") from error
+    except SafetensorError as error:
+        raise DenoiseError(
+            f"{path}: damaged, or not a safetensors file"
+            " (`denoise models import` converts published .pth weights)"
+        ) from error
+    if text is None:
+        raise DenoiseError(f"{path}: a safetensors file, but not a denoise model")
+    try:
+        version = msgspec.json.decode(text, type=_Versioned).format_version
+        if version > FORMAT_VERSION:
+            raise DenoiseError(f"{path}: model format {version} needs a newer version of denoise")
+        return msgspec.json.decode(text, type=Description)
+    except msgspec.DecodeError as error:
+        raise DenoiseError(f"{path}: the model's description is damaged: {error}") from error

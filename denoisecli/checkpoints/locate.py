@@ -1,0 +1,34 @@
+"""From what a user calls a model to its file."""
+
+from pathlib import Path
+
+from denoisecli.errors import DenoiseError
+
+MODEL_FILE = "model.safetensors"
+DRDN, ESURE_COLOUR, ESURE_GREY = "drdn", "dncnn-esure", "dncnn-esure-grey"
+SHIPPED = (DRDN, ESURE_COLOUR, ESURE_GREY)
+
+
+def shipped_folder(name: str) -> Path:
+    """The wheel holds `weights` inside the package; a checkout holds it beside the package."""
+    package = Path(__file__).parents[1]
+    root = package if (package / "weights").is_dir() else package.parent
+    return root / "weights" / name
+
+
+def default_model(*, gaussian: bool, grey: bool) -> str:
+    if not gaussian:
+        return DRDN
+    return ESURE_GREY if grey else ESURE_COLOUR
+
+
+def locate(model: str) -> Path:
+    """The file for a shipped model's name, a path, or an `hf://` address."""
+    if model in SHIPPED:
+        return shipped_folder(model) / MODEL_FILE
+    path = Path(model).expanduser()
+    if path.is_dir():
+        path /= MODEL_FILE
+    if not path.is_file():
+        raise DenoiseError(f"{path}: no such model file; the shipped are {', '.join(SHIPPED)}")
+    return path

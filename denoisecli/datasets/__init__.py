@@ -1,0 +1,1 @@
+"""Finds and checks pairs of images, for training and evaluation alike."""

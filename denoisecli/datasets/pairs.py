@@ -1,0 +1,133 @@
+"""Which file goes with which: two folders of a user's own, or a public data set as it comes."""
+
+import os
+import re
+import unicodedata
+from collections import defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from denoisecli.errors import DenoiseError
+from denoisecli.images import is_image
+
+_NOISY_WORDS = "noisy2?|noise|real|input"
+_CLEAN_WORDS = "gt|mean|clean|reference|ref|target"
+_ROLE = re.compile(rf"(?:^|[\s_.-])(?:({_NOISY_WORDS})|({_CLEAN_WORDS}))(?=$|[\s_.-])")
+_SIDD_FOLDER = re.compile(r"\d{4}_(\d{3})_[A-Z0-9]{2}_\d+_\d+_\d+_[LNH]")
+_POLYU_CROP = re.compile(r"([a-z]+)[^_]*_(?:[\d.]+_){3}([a-z]+)_?\d*_\d+")
+
+
+@dataclass(frozen=True)
+class Pair:
+    name: str
+    noisy: Path
+    partner: Path
+    scene: str | None = None
+    """Set where a data set's names tell which pairs show the same scene."""
+
+
+@dataclass
+class Pairing:
+    pairs: list[Pair] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    """A line for each file that is left out."""
+
+
+def list_images(folder: Path) -> list[Path]:
+    """Every image under `folder`, hidden files aside, in a fixed order; or the one file named."""
+    if folder.is_file():
+        return [folder]
+    if not folder.is_dir():
+        raise DenoiseError(f"{folder}: no such folder")
+    found = []
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        found += [Path(parent, name) for name in names if not name.startswith(".")]
+    images = sorted(path for path in found if is_image(path))
+    if not images:
+        raise DenoiseError(f"{folder}: holds no images")
+    return images
+
+
+def match_folders(noisy: Path, partners: Path) -> Pairing:
+    """Pair files by name, whatever their letter case, extension or role suffix."""
+    if noisy.is_file() and partners.is_file():
+        return Pairing([Pair(noisy.name, noisy, partners)])
+    return _match(noisy, list_images(noisy), partners, list_images(partners))
+
+
+def find_pairs(folder: Path) -> Pairing:
+    """Pair the files of SIDD, RENOIR, PolyU or Nam, or of noisy and clean subfolders."""
+    images = list_images(folder)
+    renoir = [path for path in images if path.stem.casefold().endswith("reference")]
+    if any(path.suffix.casefold() == ".bmp" for path in renoir):
+        return _match_renoir(folder, images, renoir)
+    noisy, clean, unknown = [], [], []
+    for path in images:
+        roles = _ROLE.findall("_".join(path.relative_to(folder).with_suffix("").parts).casefold())
+        if not roles:
+            unknown.append(f"{path}: left out: its name says neither noisy nor clean")
+        elif roles[-1][0]:
+            noisy.append(path)
+        else:
+            clean.append(path)
+    if not noisy or not clean:
+        raise DenoiseError(
+            f"{folder}: no pairs found; expected noisy/ and clean/ subfolders,"
+            " or the layout of SIDD, RENOIR, PolyU or Nam"
+        )
+    pairing = _match(folder, noisy, folder, clean)
+    pairing.problems += unknown
+    return pairing
+
+
+def _key(path: Path, root: Path) -> tuple[str, ...]:
+    parts = path.relative_to(root).with_suffix("").parts if path != root else (path.stem,)
+    plain = (_ROLE.sub("", unicodedata.normalize("NFC", part).casefold()) for part in parts)
+    return tuple(stripped for part in plain if (stripped := part.strip(" _.-")))
+
+
+def _match(noisy_root: Path, noisy: list[Path], other_root: Path, others: list[Path]) -> Pairing:
+    by_key = defaultdict(list)
+    for path in others:
+        by_key[_key(path, other_root)].append(path)
+    pairing = Pairing()
+    for path in noisy:
+        key = _key(path, noisy_root)
+        candidates = by_key.get(key, [])
+        same_name = [other for other in candidates if other.name == path.name]
+        candidates = same_name or candidates
+        if len(candidates) == 1:
+            name = path.relative_to(noisy_root).as_posix()
+            pairing.pairs.append(Pair(name, path, candidates[0], _scene(path, key)))
+        else:
+            cause = "several files could be its partner" if candidates else "it has no partner"
+            pairing.problems.append(f"{path}: left out: {cause}")
+    used = {pair.partner for pair in pairing.pairs}
+    pairing.problems += [f"{p}: left out: it has no partner" for p in others if p not in used]
+    if not pairing.pairs:
+        raise DenoiseError(f"{noisy_root}: no file has a partner of the same name in {other_root}")
+    return pairing
+
+
+def _scene(path: Path, key: tuple[str, ...]) -> str | None:
+    if sidd := _SIDD_FOLDER.fullmatch(path.parent.name):
+        return sidd[1]
+    polyu = _POLYU_CROP.fullmatch(key[-1]) if key else None
+    return polyu.expand(r"\1 \2") if polyu else None
+
+
+def _match_renoir(folder: Path, images: list[Path], references: list[Path]) -> Pairing:
+    by_scene = {path.parent: path for path in references}
+    pairing = Pairing()
+    for path in images:
+        if not path.stem.casefold().endswith("noisy"):
+            continue
+        if path.parent in by_scene:
+            name = path.relative_to(folder).as_posix()
+            pairing.pairs.append(Pair(name, path, by_scene[path.parent], str(path.parent)))
+        else:
+            pairing.problems.append(f"{path}: left out: its folder has no Reference image")
+    if not pairing.pairs:
+        raise DenoiseError(f"{folder}: has RENOIR's Reference images, but no Noisy ones")
+    return pairing

@@ -1,0 +1,1 @@
+"""Pixels in, pixels out: devices, tiles and strength."""

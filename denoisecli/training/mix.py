@@ -1,0 +1,145 @@
+"""The blind model's diet: real pairs, synthetic noise on clean photos, and clean pictures."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+
+from denoisecli.training import camera, graphics
+from denoisecli.training.camera import LUMA, NoisyPair, blur, jpeg, log_uniform, to_bytes
+from denoisecli.training.store import Item
+
+_GREY_SHARE = 0.08
+_BORDER = 8
+"""Synthetic patches are made this much larger, and cut at a random offset: that drops the filters'
+edges, and puts the Bayer and JPEG grids at every phase."""
+
+
+@dataclass(frozen=True)
+class CameraMix:
+    photos: list[list[Item]]
+    photo_weights: list[float]
+    raw_pairs: list[Item]
+    jpeg_pairs: list[Item]
+    mix: dict[str, float]
+
+    def draw(self, rng: Generator, size: int) -> tuple[np.ndarray, float]:
+        kind = list(self.mix)[_weighted(rng, list(self.mix.values()))]
+        pair = np.stack(KINDS[kind](self, rng, size + _BORDER))
+        top, left = rng.integers(1, _BORDER, size=2)
+        pair = pair[:, top : top + size, left : left + size].clip(0, 1)
+        pair = np.rot90(pair, int(rng.integers(4)), axes=(1, 2))
+        if rng.random() < _GREY_SHARE:
+            pair = (pair @ LUMA)[..., None].repeat(3, axis=3)
+        unchanged = np.array_equal(pair[0], pair[1])
+        if rng.random() < 0.9:
+            pair[0] = to_bytes(pair[0]) / np.float32(255)
+        return (pair[[0, 0]] if unchanged else pair), 0.0
+
+    def _photo(self, rng: Generator, size: int, zoom: float) -> np.ndarray:
+        item = _any(rng, self.photos[_weighted(rng, self.photo_weights)])
+        patch: np.ndarray = item.crop(rng, round(size / zoom))[0]
+        if len(patch) != size:
+            patch = cv2.resize(patch, (size, size), interpolation=cv2.INTER_CUBIC).clip(0, 1)
+        return patch
+
+    def _scene(self, rng: Generator, size: int, sharp: float) -> np.ndarray:
+        """Clean content; all but the share `sharp` is enlarged, as smooth as a camera's pixels."""
+        kind = rng.random()
+        if kind < 0.07:
+            softness = rng.uniform(0, 0.5) if rng.random() < sharp else rng.uniform(0.6, 1.6)
+            flat = blur(graphics.drawing(rng, size), softness)
+            return flat * rng.uniform(0.5, 0.85) + rng.uniform(0.02, 0.15)
+        if kind < 0.085:
+            return graphics.stars(rng, size)
+        if kind < 0.11:
+            return graphics.ramp(rng, size)
+        photo = self._photo(rng, size, 1 if rng.random() < sharp else log_uniform(rng, 1.2, 4.5))
+        if rng.random() < 0.15:
+            photo = photo[..., rng.permutation(3)]
+        if rng.random() < 0.3:
+            photo = photo * rng.uniform(0.65, 1.15, 3).astype(np.float32)
+        return photo.clip(0, 1)
+
+    def sensor(self, rng: Generator, size: int) -> NoisyPair:
+        noisy, target = camera.sensor(rng, self._scene(rng, size, sharp=0.12))
+        return (_saved(rng, noisy) if rng.random() < 0.12 else noisy), target
+
+    def processed_sensor(self, rng: Generator, size: int) -> NoisyPair:
+        noisy, target = camera.processed_sensor(rng, self._scene(rng, size, sharp=0.1))
+        return _saved(rng, noisy), target
+
+    def camera_grain(self, rng: Generator, size: int) -> NoisyPair:
+        noisy, target = camera.camera_grain(rng, self._scene(rng, size, sharp=0.12))
+        return _saved(rng, noisy), target
+
+    def generic(self, rng: Generator, size: int) -> NoisyPair:
+        noisy, target = camera.generic(rng, self._scene(rng, size, sharp=0.7))
+        return (_saved(rng, noisy) if rng.random() < 0.25 else noisy), target
+
+    def photon(self, rng: Generator, size: int) -> NoisyPair:
+        return camera.photon(rng, self._scene(rng, size, sharp=0.25))
+
+    def raw_pair(self, rng: Generator, size: int) -> NoisyPair:
+        noisy, target = _any(rng, self.raw_pairs).crop(rng, size)
+        return noisy, target
+
+    def jpeg_pair(self, rng: Generator, size: int) -> NoisyPair:
+        noise, target = self._jpeg_noise(rng, size)
+        noisy = target + noise * (1 if rng.random() < 0.6 else rng.uniform(1, 2))
+        return (_saved(rng, noisy) if rng.random() < 0.6 else noisy), target
+
+    def transplant(self, rng: Generator, size: int) -> NoisyPair:
+        """A camera's own noise, from a flat spot where the reference is exact, on other content."""
+        spots = [self._jpeg_noise(rng, size) for _ in range(3)]
+        noise, _ = min(spots, key=lambda spot: float(np.diff(spot[1][::3, ::3], axis=0).var()))
+        target = self._scene(rng, size, sharp=0.1)
+        noisy = target + noise * log_uniform(rng, 0.8, 3)
+        return (_saved(rng, noisy) if rng.random() < 0.5 else noisy), target
+
+    def clean_photo(self, rng: Generator, size: int) -> NoisyPair:
+        photo = self._photo(rng, size, 1 if rng.random() < 0.85 else rng.uniform(1, 2))
+        return photo, photo
+
+    def clean_graphic(self, rng: Generator, size: int) -> NoisyPair:
+        graphic = (graphics.ramp if rng.random() < 0.3 else graphics.drawing)(rng, size)
+        return graphic, graphic
+
+    def _jpeg_noise(self, rng: Generator, size: int) -> NoisyPair:
+        """The light flickered between such shots, so a difference in their means is not noise."""
+        noisy, target = _any(rng, self.jpeg_pairs).crop(rng, size)
+        shift = (noisy - target).mean(axis=(0, 1))
+        return noisy - target - shift, target + shift
+
+
+KINDS: dict[str, Callable[[CameraMix, Generator, int], NoisyPair]] = {
+    maker.__name__: maker
+    for maker in (
+        CameraMix.sensor,
+        CameraMix.processed_sensor,
+        CameraMix.camera_grain,
+        CameraMix.generic,
+        CameraMix.photon,
+        CameraMix.raw_pair,
+        CameraMix.jpeg_pair,
+        CameraMix.transplant,
+        CameraMix.clean_photo,
+        CameraMix.clean_graphic,
+    )
+}
+
+
+def _saved(rng: Generator, noisy: np.ndarray) -> np.ndarray:
+    return jpeg(
+        rng, noisy, int(rng.integers(70, 86) if rng.random() < 0.5 else rng.integers(86, 100))
+    )
+
+
+def _any(rng: Generator, items: list[Item]) -> Item:
+    return items[rng.integers(len(items))]
+
+
+def _weighted(rng: Generator, weights: list[float]) -> int:
+    return int(np.searchsorted(np.cumsum(weights), rng.random() * sum(weights)))

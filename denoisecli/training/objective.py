@@ -1,0 +1,108 @@
+"""What a step minimises: the loss, balanced across samples, plus the price of the blocks run."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from denoisecli.networks import Network
+from denoisecli.networks.gate import Gating, Route
+from denoisecli.training.batches import Batch, uniform
+from denoisecli.training.losses import LOSSES, stein_two_pass, unclipped_regions
+from denoisecli.training.recipe import Loss, Recipe, References, Shots, Stage
+
+DEFAULT_THRESHOLD = 0.5
+_ERROR_FLOOR = 1.5 / 255
+"""Under the log balance, errors below this matter less and less."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    loss: Tensor
+    error: float
+    skip_ratio: float | None
+
+
+class Objective(nn.Module):
+    def __init__(self, network: Network, recipe: Recipe, low_precision: bool) -> None:
+        super().__init__()
+        self.network, self.recipe, self.low_precision = network, recipe, low_precision
+        data = recipe.data
+        self.clipped_targets = (
+            isinstance(data, References | Shots)
+            and not data.simulated
+            and (recipe.loss == "sure" or recipe.loss.startswith("esure"))
+        )
+
+    def errors(self, batch: Batch, route: Route, rng: torch.Generator, loss: Loss) -> Tensor:
+        """The mean error of each sample."""
+        # A finite difference drowns in bfloat16's rounding.
+        low_precision = self.low_precision and LOSSES[loss] is not stein_two_pass
+
+        def denoise(noisy: Tensor) -> Tensor:
+            # A second pass repeats the first one's decisions.
+            decided = isinstance(route, Gating) and route.decisions
+            taken = route.replay() if isinstance(route, Gating) and decided else route
+            with torch.autocast(noisy.device.type, torch.bfloat16, enabled=low_precision):
+                noise: Tensor = self.network(noisy, batch.sigma.flatten(), taken)
+            return noisy - noise
+
+        errors = LOSSES[loss](denoise, batch, rng)
+        if not self.clipped_targets:
+            return errors.mean(dim=(1, 2, 3))
+        usable = unclipped_regions(batch.target, batch.sigma)
+        return (errors * usable).mean(dim=(1, 2, 3)) / usable.mean().clamp(min=1e-3)
+
+    def forward(self, batch: Batch, stage: Stage, alpha: float, rng: torch.Generator) -> Outcome:
+        gating = self._gating(batch, stage, rng)
+        errors = self.errors(batch, gating, rng, self.recipe.loss)
+        losses = self._balanced(errors, batch)
+        if gating is None:
+            return Outcome(losses.mean(), errors.mean().item(), None)
+
+        probabilities, decisions = torch.stack(gating.probabilities), torch.stack(gating.decisions)
+        price = alpha * self._relative_price(batch)
+        if stage.gates == "reinforce":
+            losses = losses + _reinforce(probabilities, decisions, losses.detach(), price)
+        else:
+            losses = losses + price * probabilities.mean(dim=0)
+        skip_ratio = (probabilities <= DEFAULT_THRESHOLD).float().mean().item()
+        return Outcome(losses.mean(), errors.mean().item(), skip_ratio)
+
+    def _gating(self, batch: Batch, stage: Stage, rng: torch.Generator) -> Gating | None:
+        if stage.gates == "open" or not self.network.gate_count:
+            return None
+        samples = batch.sigma.flatten()
+        if stage.gates == "reinforce":
+            # Against a uniform threshold for each block, a gate opens with its own probability.
+            draws = uniform(samples.expand(self.network.gate_count, -1), rng)
+            return Gating(draws, straight_through=False)
+        # Some thresholds fall below 0 and open every gate, so that no block goes untrained.
+        drawn = uniform(samples, rng) * 1.15 - 0.2
+        randomised = uniform(samples, rng) < stage.random_thresholds
+        return Gating(torch.where(randomised, drawn, DEFAULT_THRESHOLD))
+
+    def _balanced(self, errors: Tensor, batch: Batch) -> Tensor:
+        if self.recipe.balance == "sigma":
+            return errors / (batch.sigma.flatten() + 0.01)
+        if self.recipe.balance == "log":
+            floor = _ERROR_FLOOR if self.recipe.loss == "l1" else _ERROR_FLOOR**2
+            return (errors.clamp(min=0) + floor).log()
+        return errors
+
+    def _relative_price(self, batch: Batch) -> Tensor | float:
+        """The log balance hides how noisy a sample is, so blocks are made dearer for clean ones."""
+        if self.recipe.balance != "log":
+            return 1.0
+        levels = 255 * (batch.noisy - batch.target).square().mean(dim=(1, 2, 3)).sqrt()
+        return (levels + 1).rsqrt()
+
+
+def _reinforce(
+    probabilities: Tensor, decisions: Tensor, losses: Tensor, beta: Tensor | float
+) -> Tensor:
+    """The paper's algorithm 1 with equation 13's rewards, less the batch's mean as a baseline."""
+    rewards = beta * (1 - decisions) - losses
+    returns = rewards.flip(0).cumsum(0).flip(0)
+    likelihood = torch.where(decisions > 0, probabilities, 1 - probabilities).clamp(min=1e-6).log()
+    return -(likelihood * (returns - returns.mean(dim=1, keepdim=True))).sum(dim=0)

@@ -1,0 +1,124 @@
+"""A recipe: everything that decides what a training run does. Sigmas are in 255ths of white."""
+
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta
+
+from denoisecli.errors import DenoiseError
+
+Positive = Annotated[float, Meta(gt=0, le=1e9)]
+NonNegative = Annotated[float, Meta(ge=0, le=1e9)]
+Share = Annotated[float, Meta(ge=0, le=1)]
+Count = Annotated[int, Meta(ge=1)]
+Folders = Annotated[list[str], Meta(min_length=1)]
+Loss = Literal["mse", "l1", "sure", "n2n", "esure", "esure-two-pass"]
+
+
+class Section(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    pass
+
+
+class Data(Section, tag_field="kind", frozen=True, kw_only=True):
+    credit: str = "the user's own images"
+    """What the checkpoint says that it was trained on."""
+    holdout: Annotated[float, Meta(gt=0, lt=1)] = 0.15
+
+
+class References(Data, tag="references", frozen=True, kw_only=True):
+    """Images to which Gaussian noise is added, up to a total in the range `sigma`."""
+
+    folders: Folders
+    sigma: tuple[NonNegative, Positive] = (0, 75)
+    skew: Positive = 1
+    """Above 1, low sigmas are drawn more often."""
+    reference_sigma: NonNegative = 0
+    simulated: bool = False
+    """The files are clean, and each is given its `reference_sigma` of noise once, on loading."""
+    clipped: Share = 0.5
+    """The share of inputs that are clipped and rounded as in an 8-bit file."""
+
+
+class Shots(Data, tag="shots", frozen=True, kw_only=True):
+    """One or two noisy shots of each scene; `sigma` where their noise is Gaussian and known."""
+
+    folders: Folders
+    second: str | None = None
+    sigma: tuple[NonNegative, Positive] | None = None
+    simulated: Literal[0, 1, 2] = 0
+    """The files are clean, and this many shots of each are drawn once, at a sigma in the range."""
+
+
+class Pairs(Data, tag="pairs", frozen=True, kw_only=True):
+    """Noisy files with clean partners in `clean`, or else data sets in their own layouts."""
+
+    folders: Folders
+    clean: str | None = None
+
+
+class Camera(Data, tag="camera", frozen=True, kw_only=True):
+    """Real pairs mixed with synthetic noise on clean photos; `photos` and `mix` hold weights."""
+
+    photos: dict[str, Positive]
+    raw_pairs: str
+    jpeg_pairs: str
+    mix: dict[str, Positive]
+
+
+class Stage(Section, frozen=True, kw_only=True):
+    share: Positive = 1
+    """Of the whole run, relative to the other stages."""
+    rate: tuple[NonNegative, NonNegative] = (1, 0)
+    """The learning rates' factor at the stage's start and end; linear in between."""
+    batch: Count = 16
+    patch: Annotated[int, Meta(ge=24, multiple_of=2)] = 64
+    gates: Literal["open", "free", "reinforce"] = "open"
+    alpha: NonNegative = 0
+    """The price of running blocks: the paper's alpha, or its beta under REINFORCE."""
+    skip_ratio: Share | None = None
+    """If given, alpha is only a start, and is steered until this share of blocks is skipped."""
+    random_thresholds: Share = 0.4
+    """The share of samples that meet a random threshold, and not the default one."""
+    jpeg: Share = 0
+    """The share of noisy patches that are compressed as JPEG."""
+
+
+class Recipe(Section, frozen=True, kw_only=True):
+    data: References | Shots | Pairs | Camera
+    loss: Loss
+    preset: str | None = None
+    architecture: dict[str, Any] = {}
+    """Changes to the preset."""
+    start: str | None = None
+    """A model to go on from, in place of a preset."""
+    balance: Literal["none", "sigma", "log"] = "none"
+    """Evens out samples: divides each error by its sigma, or by itself."""
+    adam_rate: Positive = 1e-3
+    muon_rate: NonNegative = 0
+    """Above 0, Muon takes over the hidden convolutions from Adam."""
+    weight_decay: NonNegative = 0
+    steps: Count | None = None
+    minutes: Positive | None = None
+    seed: Annotated[int, Meta(ge=0, lt=2**32)] = 0
+    stages: Annotated[list[Stage], Meta(min_length=1)] = msgspec.field(
+        default_factory=lambda: [Stage()]
+    )
+
+    def __post_init__(self) -> None:
+        if (self.preset is None) == (self.start is None):
+            raise ValueError("give either `preset` or `start`")
+        if (self.steps is None) == (self.minutes is None):
+            raise ValueError("give either `steps` or `minutes`")
+
+
+def read_recipe(path: Path) -> Recipe:
+    try:
+        return msgspec.convert(tomllib.loads(path.read_text("utf-8-sig")), Recipe)
+    except OSError as error:
+        raise DenoiseError(f"{path}: cannot read the recipe: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise DenoiseError(f"{path}: a recipe must be saved as UTF-8 text") from error
+    except (tomllib.TOMLDecodeError, msgspec.ValidationError) as error:
+        raise DenoiseError(f"{path}: not a valid recipe: {error}") from error

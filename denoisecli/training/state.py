@@ -1,0 +1,62 @@
+"""The folder beside the output in which a run keeps its log and what it needs to resume."""
+
+import csv
+import pickle
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import torch
+
+from denoisecli.atomic import atomic_write
+from denoisecli.errors import DenoiseError
+
+RUN_FORMAT_VERSION = 1
+
+
+class Row(msgspec.Struct):
+    """One line of the log."""
+
+    step: int
+    seconds: float
+    stage: int
+    loss: float | None
+    validation_psnr: float
+    skip_ratio: float
+
+
+class Position(msgspec.Struct):
+    """How far a run has come."""
+
+    step: int = 0
+    seconds: float = 0
+    stage: int = -1
+    alpha: float = 0
+    loss: float | None = None
+    skip_ratio: float | None = None
+    best_psnr: float | None = None
+    """In the current stage."""
+    log: list[Row] = []
+
+
+class RunFolder:
+    def __init__(self, output: Path) -> None:
+        self.path = output.with_name(f"{output.name}.run")
+        self.state_file, self.log_file = self.path / "state.pt", self.path / "log.csv"
+
+    def save(self, state: dict[str, Any], log: list[Row]) -> None:
+        with atomic_write(self.state_file) as stream:
+            torch.save({"format_version": RUN_FORMAT_VERSION, **state}, stream)
+        with self.log_file.open("w", newline="") as file:
+            csv.writer(file).writerows([Row.__struct_fields__, *map(msgspec.structs.astuple, log)])
+
+    def load(self) -> dict[str, Any]:
+        try:
+            state: dict[str, Any] = torch.load(self.state_file, "cpu", weights_only=True)
+        except FileNotFoundError as error:
+            raise DenoiseError(f"{self.path}: no run to resume") from error
+        except (OSError, RuntimeError, EOFError, pickle.UnpicklingError) as error:
+            raise DenoiseError(f"{self.state_file}: the saved run is damaged") from error
+        if state["format_version"] > RUN_FORMAT_VERSION:
+            raise DenoiseError(f"{self.state_file}: this run needs a newer version of denoise")
+        return state
