@@ -1,5 +1,6 @@
 """What every network has in common."""
 
+from collections.abc import Sequence
 from typing import Self
 
 import torch
@@ -21,8 +22,6 @@ class Network(nn.Module):
     """Whether the network must be told the noise level."""
     stride: int = 1
     """Shifting the input by a multiple of this shifts the output alike."""
-    margin: int
-    """How many pixels away the input can still affect an output pixel."""
     gate_count: int = 0
     """How many blocks can be skipped."""
 
@@ -45,6 +44,10 @@ class Network(nn.Module):
         planes = noisy.reshape(-1, 1, *noisy.shape[2:])
         sigma = None if sigma is None else sigma.repeat_interleave(channels)
         return self.find_noise(planes, sigma, route).reshape(noisy.shape)
+
+    def margin(self, route: Sequence[bool] | None = None) -> int:
+        """How far around a stride-aligned region the input can affect that region's output."""
+        raise NotImplementedError
 
     def find_noise(self, noisy: Tensor, sigma: Tensor | None, route: Route) -> Tensor:
         raise NotImplementedError

@@ -1,5 +1,7 @@
 """DnCNN: the published column of convolutions, and a compact form on a pyramid."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 
@@ -13,9 +15,11 @@ from denoisecli.networks.pyramid import Pyramid, stage_scales
 class PlainDnCNN(Network):
     """Convolution and ReLU in turn, with batch norm on all but the first and the last."""
 
+    config: PlainConfig
+
     def __init__(self, config: PlainConfig) -> None:
         super().__init__()
-        self.config, self.conditioned, self.margin = config, config.conditioned, config.depth
+        self.config, self.conditioned = config, config.conditioned
         width = config.width
         self.head = Conv(config.channels + config.conditioned, width)
         self.body = nn.Sequential()
@@ -25,6 +29,9 @@ class PlainDnCNN(Network):
                 self.body.append(nn.BatchNorm2d(width))
             self.body.append(nn.ReLU(inplace=True))
         self.tail = Conv(width, config.channels, gain=0.0)
+
+    def margin(self, route: Sequence[bool] | None = None) -> int:
+        return self.config.depth
 
     def find_noise(self, noisy: Tensor, sigma: Tensor | None, route: Route) -> Tensor:
         if sigma is not None:
@@ -46,6 +53,8 @@ class ResidualBlock(nn.Module):
 class PyramidDnCNN(Network):
     """DnCNN's residual learning, with most of the work moved to coarser scales."""
 
+    config: PyramidConfig
+
     def __init__(self, config: PyramidConfig) -> None:
         super().__init__()
         self.config, self.conditioned = config, config.conditioned
@@ -55,7 +64,9 @@ class PyramidDnCNN(Network):
             for count, scale in zip(config.blocks, stage_scales(len(config.widths)), strict=True)
         )
         self.stride = self.pyramid.stride
-        self.margin = self.pyramid.margin([2 * count for count in config.blocks])
+
+    def margin(self, route: Sequence[bool] | None = None) -> int:
+        return self.pyramid.margin([2 * count for count in self.config.blocks])
 
     def find_noise(self, noisy: Tensor, sigma: Tensor | None, route: Route) -> Tensor:
         noise: Tensor = self.pyramid(noisy, lambda index, x: self.stages[index](x), sigma)

@@ -1,6 +1,7 @@
 """The dynamic residual dense network."""
 
-from itertools import accumulate
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
 
 import torch
 from torch import Tensor, nn
@@ -46,6 +47,8 @@ class GlobalFusion(nn.Module):
 class DRDN(Network):
     """One stage of gated dense blocks for each step along the pyramid."""
 
+    config: DRDNConfig
+
     def __init__(self, config: DRDNConfig) -> None:
         super().__init__()
         self.config = config
@@ -71,9 +74,12 @@ class DRDN(Network):
         self.gate_count = len(self.blocks) if config.gated else 0
         self.first_blocks = [0, *accumulate(config.blocks)]
         self.stride = self.pyramid.stride
-        self.margin = self.pyramid.margin(
-            [count * config.block_convs + 2 * outer for count in config.blocks]
-        )
+
+    def margin(self, route: Sequence[bool] | None = None) -> int:
+        runs = route or [True] * len(self.blocks)
+        counts = [sum(runs[first:end]) for first, end in pairwise(self.first_blocks)]
+        outer = 2 * self.config.outer_convs
+        return self.pyramid.margin([count * self.config.block_convs + outer for count in counts])
 
     def find_noise(self, noisy: Tensor, sigma: Tensor | None, route: Route) -> Tensor:
         noise: Tensor = self.pyramid(noisy, lambda index, x: self._stage(index, x, route))

@@ -1,5 +1,6 @@
 """The U of scales that the compact DnCNN and the DRDN both hang their blocks on."""
 
+import math
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 
@@ -29,10 +30,15 @@ class Pyramid(nn.Module):
         self.tail = Conv(widths[0], channels * fold**2, gain=0.0)
 
     def margin(self, stage_depths: Sequence[int]) -> int:
-        """The reach in pixels, given how many 3x3 convolutions each stage chains."""
-        scales = stage_scales(len(self.down) + 1)
-        steps = sum(depth * 2**scale for depth, scale in zip(stage_depths, scales, strict=True))
-        return -(-self.fold * (steps + 2) // self.stride) * self.stride
+        """The reach beyond a stride-aligned region, given how many 3x3 convolutions each stage chains."""
+        bottom = len(self.down)
+        cells = 1
+        for depth in reversed(stage_depths[bottom + 1 :]):
+            cells = math.ceil((cells + depth) / 2)
+        cells += stage_depths[bottom]
+        for depth in reversed(stage_depths[:bottom]):
+            cells = 2 * cells + depth
+        return self.fold * (cells + 1)
 
     def forward(
         self, noisy: Tensor, stage: Callable[[int, Tensor], Tensor], sigma: Tensor | None = None

@@ -1,0 +1,167 @@
+"""The one engine behind the command, the Python API, `eval` and `bench`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from denoisecli.checkpoints.description import ThresholdFit
+from denoisecli.checkpoints.locate import default_model
+from denoisecli.errors import DenoiseError
+from denoisecli.inference.devices import CPU, has_fast_bfloat16, pick_device, reuse_freed_memory
+from denoisecli.inference.model import Model, load_model
+from denoisecli.inference.routing import choose_blocks, sample_patches
+from denoisecli.inference.settings import DEFAULT_STRENGTH, Scale, Settings
+from denoisecli.inference.strength import SMOOTHING_MARGIN, apply_strength, sigma_factor
+from denoisecli.inference.tiles import plan_tiles
+
+_TILE = 1024
+_SMALLEST_RETRY_TILE = 128
+
+Progress = Callable[[float], None]
+"""Is told the share of the image that is done."""
+
+
+@dataclass(frozen=True)
+class Denoised:
+    pixels: np.ndarray
+    model: str
+    route: tuple[bool, ...] | None
+    """Which of a DRDN's blocks ran."""
+
+    @property
+    def skip_ratio(self) -> float | None:
+        return None if self.route is None else self.route.count(False) / len(self.route)
+
+
+class _NotFinite(RuntimeError):
+    pass
+
+
+class Denoiser:
+    """Runs `settings` on images. `notify` gets a line whenever it has to fall back."""
+
+    def __init__(self, settings: Settings, notify: Callable[[str], None]) -> None:
+        self.settings, self._notify = settings, notify
+        self.device = pick_device(settings.device)
+        self._tile = settings.tile or _TILE
+        self._chosen = None if settings.model is None else load_model(settings.model)
+        if self._chosen is not None:
+            self._chosen.check(settings)
+        reuse_freed_memory()
+
+    def model_for(self, channels: int) -> Model:
+        gaussian = self.settings.has_sigma
+        return self._chosen or load_model(default_model(gaussian=gaussian, grey=channels == 1))
+
+    def run(self, pixels: np.ndarray, scale: Scale, progress: Progress | None = None) -> Denoised:
+        """Denoise a finite H x W x C array, C being 1 or 3, into a new one of the same dtype.
+
+        Integers are rounded and clipped to their type; floats are not clipped.
+        """
+        model = self.model_for(pixels.shape[2])
+        sigma = self._sigma(scale) if model.network.conditioned else None
+        if self.settings.strength == 0 or sigma == 0:
+            return Denoised(pixels.copy(), model.name, (False,) * model.network.gate_count or None)
+        while True:
+            try:
+                with torch.inference_mode():
+                    return self._attempt(model, pixels, scale, sigma, progress)
+            except (RuntimeError, MemoryError) as error:
+                self._fall_back(error)
+
+    def _sigma(self, scale: Scale) -> float:
+        """The noise level to tell the network, as a share of the scale's span."""
+        sigma, counts = self.settings.sigma, self.settings.sigma_counts
+        if counts is None:
+            assert sigma is not None
+            counts = sigma / 255 * scale.declared_white
+        if counts > scale.span:
+            raise DenoiseError(
+                f"a sigma of {counts:g} in the image's own numbers is wider than all of its data;"
+                " --sigma is in 255ths of white, --sigma-counts in those numbers"
+            )
+        return counts / scale.span * sigma_factor(self.settings.strength)
+
+    def _attempt(
+        self,
+        model: Model,
+        pixels: np.ndarray,
+        scale: Scale,
+        sigma: float | None,
+        progress: Progress | None,
+    ) -> Denoised:
+        strength, level = self.settings.strength, None
+        if sigma is not None:
+            scale, sigma = _within_training(scale, sigma, model.description.sigma_range)
+            strength, level = DEFAULT_STRENGTH, torch.tensor([sigma], device=self.device)
+        route = None
+        if model.network.gate_count:
+            patches = self._tensor(_normalised(sample_patches(pixels), scale))
+            fit = model.description.threshold_fit or ThresholdFit()
+            route = choose_blocks(model.on(self.device), fit, patches, 1 - strength)
+
+        # bfloat16 holds 8-bit levels exactly; finer data would come back with its steps.
+        coarse = pixels.dtype == np.uint8 and (scale.black, scale.white) == (0, 255)
+        halved = coarse and self.device == CPU and has_fast_bfloat16(CPU)
+        network = model.on(self.device, torch.bfloat16 if halved else torch.float32)
+        margin = network.margin(route) + SMOOTHING_MARGIN * (strength > DEFAULT_STRENGTH)
+        tiles = plan_tiles(pixels.shape[0], pixels.shape[1], self._tile, margin, network.stride)
+        result = np.empty(pixels.shape, pixels.dtype)
+        for done, tile in enumerate(tiles, start=1):
+            image = _normalised(pixels[tile.window], scale)
+            noise = network(self._tensor(image[None]), level, route)[0].permute(1, 2, 0)
+            if not noise.sum().isfinite():
+                raise _NotFinite("the network's result is not finite")
+            removed = apply_strength(image, noise.cpu().numpy(), strength)[tile.core_in_window]
+            _subtract(pixels[tile.core], removed, scale, out=result[tile.core])
+            if progress is not None:
+                progress(done / len(tiles))
+        return Denoised(result, model.name, route)
+
+    def _tensor(self, images: np.ndarray) -> Tensor:
+        return torch.from_numpy(images).permute(0, 3, 1, 2).to(self.device)
+
+    def _fall_back(self, error: RuntimeError | MemoryError) -> None:
+        cause = (str(error).splitlines() or ["out of memory"])[0]
+        out_of_memory = isinstance(error, MemoryError | torch.OutOfMemoryError) or "memory" in cause
+        if out_of_memory and self._tile > _SMALLEST_RETRY_TILE:
+            self._tile //= 2
+            self._notify(f"{self.device} ran out of memory; going on with {self._tile}-pixel tiles")
+        elif self.device != CPU:
+            self._notify(f"{self.device} failed ({cause}); going on with the CPU")
+            self.device, self._tile = CPU, self.settings.tile or _TILE
+        else:
+            raise DenoiseError(f"cannot denoise: {cause}") from error
+
+
+def _within_training(
+    scale: Scale, sigma: float, trained: tuple[float, float] | None
+) -> tuple[Scale, float]:
+    """Stretch or squeeze the image about mid-grey until its noise is of a level seen in training."""
+    if trained is None or trained[0] <= 255 * sigma <= trained[1]:
+        return scale, sigma
+    seen = min(max(sigma, trained[0] / 255), trained[1] / 255)
+    middle, half = (scale.black + scale.white) / 2, scale.span / 2 * sigma / seen
+    return Scale(middle - half, middle + half, scale.declared_white), seen
+
+
+def _normalised(pixels: np.ndarray, scale: Scale) -> np.ndarray:
+    values = pixels.astype(np.result_type(pixels.dtype, np.float32), order="C")
+    values -= scale.black
+    values /= scale.span
+    return values.astype(np.float32, copy=False)
+
+
+def _subtract(pixels: np.ndarray, removed: np.ndarray, scale: Scale, out: np.ndarray) -> None:
+    values = np.multiply(removed, -scale.span, dtype=np.result_type(pixels.dtype, np.float32))
+    values += pixels
+    whole = pixels.dtype.kind in "iu"
+    limits = np.iinfo(pixels.dtype) if whole else np.finfo(pixels.dtype)
+    if whole:
+        np.rint(values, out=values)
+    # The largest 64-bit integers round up, out of range, as floats.
+    highest = np.nextafter(float(limits.max), 0) if pixels.itemsize == 8 else limits.max
+    np.clip(values, limits.min, highest, out=out, casting="unsafe")

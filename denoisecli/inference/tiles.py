@@ -1,0 +1,33 @@
+"""Where the tiles of an image lie. No pixels are touched here."""
+
+import math
+from dataclasses import dataclass
+from itertools import product
+
+Region = tuple[slice, slice]
+
+
+@dataclass(frozen=True)
+class Tile:
+    window: Region
+    """What the network reads: the core and its margin, cut off at the image's edges."""
+    core: Region
+    """The part of the image that this tile writes."""
+    core_in_window: Region
+
+
+def plan_tiles(height: int, width: int, side: int, margin: int, stride: int) -> list[Tile]:
+    """Even cores of about `side` at most. Every window starts on a multiple of `stride`."""
+    margin = math.ceil(margin / stride) * stride
+    rows, columns = (_spans(length, side, margin, stride) for length in (height, width))
+    return [Tile(*zip(row, column, strict=True)) for row, column in product(rows, columns)]
+
+
+def _spans(length: int, side: int, margin: int, stride: int) -> list[tuple[slice, slice, slice]]:
+    step = math.ceil(length / math.ceil(length / side) / stride) * stride
+    spans = []
+    for start in range(0, length, step):
+        end, first = min(start + step, length), max(start - margin, 0)
+        window = slice(first, min(end + margin, length))
+        spans.append((window, slice(start, end), slice(start - first, end - first)))
+    return spans
