@@ -1,0 +1,293 @@
+"""TIFF's image file directories, which also make up EXIF and DNG, with values kept as bytes."""
+
+import mmap
+import struct
+from collections.abc import Container, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from enum import IntEnum
+from fractions import Fraction
+from pathlib import Path
+from typing import BinaryIO
+
+from denoisecli.images.limits import check_frame_count
+
+Buffer = bytes | mmap.mmap
+
+
+class Tag(IntEnum):
+    SUBFILE_TYPE = 254
+    WIDTH = 256
+    HEIGHT = 257
+    BITS = 258
+    COMPRESSION = 259
+    PHOTOMETRIC = 262
+    DESCRIPTION = 270
+    MAKE = 271
+    MODEL = 272
+    STRIP_OFFSETS = 273
+    ORIENTATION = 274
+    SAMPLES = 277
+    ROWS_PER_STRIP = 278
+    STRIP_BYTES = 279
+    MAX_SAMPLE = 281
+    X_RESOLUTION = 282
+    Y_RESOLUTION = 283
+    PLANAR = 284
+    RESOLUTION_UNIT = 296
+    PREDICTOR = 317
+    COLOUR_MAP = 320
+    TILE_WIDTH = 322
+    TILE_HEIGHT = 323
+    TILE_OFFSETS = 324
+    TILE_BYTES = 325
+    SUB_IFDS = 330
+    EXTRA_SAMPLES = 338
+    SAMPLE_FORMAT = 339
+    XMP = 700
+    IPTC = 33723
+    EXIF = 34665
+    ICC = 34675
+    GPS = 34853
+    MAKER_NOTE = 37500
+    INTEROPERABILITY = 40965
+    DNG_VERSION = 50706
+
+
+class Kind(IntEnum):
+    BYTE = 1
+    ASCII = 2
+    SHORT = 3
+    LONG = 4
+    RATIONAL = 5
+    UNDEFINED = 7
+    SIGNED_RATIONAL = 10
+    LONG8 = 16
+
+
+_CODES = {
+    **{1: "B", 2: "B", 3: "H", 4: "I", 5: "II", 6: "b", 7: "B", 8: "h", 9: "i", 10: "ii"},
+    **{11: "f", 12: "d", 13: "I", 16: "Q", 17: "q", 18: "Q", 129: "B"},
+}
+_SIZES = {kind: struct.calcsize("<" + code) for kind, code in _CODES.items()}
+_POINTERS = (Tag.SUB_IFDS, Tag.EXIF, Tag.GPS, Tag.INTEROPERABILITY)
+_DEEPEST = 3
+
+
+@dataclass(frozen=True)
+class Field:
+    kind: int
+    data: bytes
+    offset: int = 0
+    """Where the value was in the file that it came from."""
+
+
+@dataclass
+class Directory:
+    order: str = "<"
+    fields: dict[int, Field] = field(default_factory=dict)
+    children: dict[int, list["Directory"]] = field(default_factory=dict)
+    offset: int = 0
+
+    def __contains__(self, tag: int) -> bool:
+        return tag in self.fields
+
+    def data(self, tag: int) -> bytes | None:
+        return self.fields[tag].data if tag in self.fields else None
+
+    def text(self, tag: int) -> str:
+        return (self.data(tag) or b"").partition(b"\0")[0].decode(errors="replace").strip()
+
+    def numbers(self, tag: int) -> list[float]:
+        if tag not in self.fields:
+            return []
+        value = self.fields[tag]
+        items = struct.iter_unpack(self.order + _CODES[value.kind], value.data)
+        return [item[0] if len(item) == 1 else item[0] / (item[1] or 1) for item in items]
+
+    def number(self, tag: int, default: float = 0) -> float:
+        return next(iter(self.numbers(tag)), default)
+
+    def set(self, tag: int, kind: Kind, values: bytes | Sequence[float]) -> None:
+        if not isinstance(values, bytes):
+            code = self.order + _CODES[kind]
+            if kind in (Kind.RATIONAL, Kind.SIGNED_RATIONAL):
+                values = b"".join(struct.pack(code, *_ratio(value)) for value in values)
+            else:
+                values = b"".join(struct.pack(code, int(value)) for value in values)
+        self.fields[tag] = Field(kind, values)
+
+    def only(self, tags: Container[int]) -> "Directory":
+        """A copy with none but these tags."""
+        fields = {tag: value for tag, value in self.fields.items() if tag in tags}
+        children = {tag: value for tag, value in self.children.items() if tag in tags}
+        return Directory(self.order, fields, children)
+
+    def without(self, tags: Container[int]) -> "Directory":
+        return self.only({tag for tag in (*self.fields, *self.children) if tag not in tags})
+
+    @property
+    def maker_note(self) -> Field | None:
+        return next(iter(self.children.get(Tag.EXIF, [])), self).fields.get(Tag.MAKER_NOTE)
+
+
+def _ratio(value: float) -> tuple[int, int]:
+    denominator = max(1, int(2**30 / max(1.0, abs(value))))
+    return Fraction(float(value)).limit_denominator(denominator).as_integer_ratio()
+
+
+@contextmanager
+def mapped(path: Path) -> Iterator[mmap.mmap]:
+    with path.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        yield data
+
+
+def read_first(data: Buffer) -> Directory:
+    """The first directory, with those it points to. Raises ValueError if it is damaged."""
+    return next(read_chain(data))
+
+
+def read_chain(data: Buffer) -> Iterator[Directory]:
+    reader = _Reader(data)
+    if not reader.first:
+        raise ValueError("it has no directory")
+    return reader.chain(reader.first, depth=0)
+
+
+class _Reader:
+    def __init__(self, data: Buffer) -> None:
+        self._data = data
+        self._order = {b"II": "<", b"MM": ">"}.get(data[:2], "")
+        if not self._order:
+            raise ValueError("it has no byte-order mark")
+        big = self._unpack("H", 2) == (43,)
+        self._count, self._word, self._word_size = ("Q", "Q", 8) if big else ("H", "I", 4)
+        self._seen: set[int] = set()
+        self._unclaimed = 16 * len(data)
+        self._values: dict[tuple[int, int], bytes] = {}
+        (self.first,) = self._unpack(self._word, self._word_size)
+
+    def _unpack(self, codes: str, offset: int) -> tuple[int, ...]:
+        try:
+            return struct.unpack_from(self._order + codes, self._data, offset)
+        except (struct.error, OverflowError):
+            raise ValueError("it ends inside a directory") from None
+
+    def chain(self, offset: int, depth: int) -> Iterator[Directory]:
+        while offset and offset not in self._seen:
+            self._seen.add(offset)
+            check_frame_count(len(self._seen))
+            directory, following = self._directory(offset, depth)
+            yield directory
+            (offset,) = self._unpack(self._word, following)
+
+    def _directory(self, offset: int, depth: int) -> tuple[Directory, int]:
+        directory = Directory(self._order, offset=offset)
+        (count,) = self._unpack(self._count, offset)
+        start, step = offset + struct.calcsize(self._count), 4 + 2 * self._word_size
+        for position in range(start, start + count * step, step):
+            tag, kind, length, where = self._unpack("HH" + 2 * self._word, position)
+            size = _SIZES.get(kind, 0) * length
+            if size <= self._word_size:
+                where = position + 4 + self._word_size
+            if kind in _SIZES and where + size <= len(self._data):
+                directory.fields[tag] = Field(kind, self._value(where, size), where)
+        for tag in _POINTERS:
+            offsets = directory.numbers(tag)
+            directory.fields.pop(tag, None)
+            if depth < _DEEPEST and (children := self._children(tag, offsets, depth + 1)):
+                directory.children[tag] = children
+        return directory, start + count * step
+
+    def _value(self, where: int, size: int) -> bytes:
+        """Pages often share one value, such as a profile, which is then held once."""
+        if (where, size) not in self._values:
+            self._unclaimed -= size
+            if self._unclaimed < 0:
+                raise ValueError("its tags overlap")
+            self._values[where, size] = self._data[where : where + size]
+        return self._values[where, size]
+
+    def _children(self, tag: int, offsets: list[float], depth: int) -> list[Directory]:
+        if tag == Tag.SUB_IFDS:
+            return [child for offset in offsets for child in self.chain(int(offset), depth)]
+        try:
+            return [self._directory(int(offset), depth)[0] for offset in offsets[:1] if offset]
+        except ValueError:
+            return []  # Editors leave stale pointers to metadata that they removed.
+
+
+class Writer:
+    """Writes a TIFF structure: any data first, then the directories that point to it.
+
+    A maker note is put back at the offset that it had, because most makers' notes point to their
+    own values by offsets from the start of the file.
+    """
+
+    def __init__(
+        self, stream: BinaryIO, order: str, maker_note: Field | None = None, big: bool = False
+    ) -> None:
+        self._stream, self._order = stream, order
+        self._count, self._word = ("Q", "Q") if big else ("H", "I")
+        self._word_size = 8 if big else 4
+        self.offset_kind = Kind.LONG8 if big else Kind.LONG
+        self._end = 2 * self._word_size
+        self._placed: dict[Field, int] = {}
+        self._reserved = range(0)
+        version = self._pack("HHH", 43, 8, 0) if big else self._pack("H", 42)
+        self._write(0, (b"II" if order == "<" else b"MM") + version)
+        if maker_note and maker_note.offset >= self._end:
+            self._reserved = range(maker_note.offset, maker_note.offset + len(maker_note.data))
+            self._placed[maker_note] = maker_note.offset
+            self._write(maker_note.offset, maker_note.data)
+
+    def _pack(self, codes: str, *values: int) -> bytes:
+        return struct.pack(self._order + codes, *values)
+
+    def _write(self, offset: int, data: bytes) -> None:
+        self._stream.seek(offset)
+        self._stream.write(data)
+
+    def _allocate(self, size: int, aligned: bool) -> int:
+        offset = self._end + (self._end % 2 if aligned else 0)
+        if offset < self._reserved.stop and offset + size > self._reserved.start:
+            offset = self._reserved.stop + self._reserved.stop % 2
+        self._end = offset + size
+        return offset
+
+    def place(self, data: bytes, aligned: bool = False) -> int:
+        """Write `data` after what was written last, and return its offset."""
+        offset = self._allocate(len(data), aligned)
+        self._write(offset, data)
+        return offset
+
+    def finish(self, directories: Sequence[Directory]) -> None:
+        self._write(self._word_size, self._pack(self._word, self._chain(directories)[0]))
+
+    def _chain(self, directories: Sequence[Directory]) -> list[int]:
+        sizes = [
+            struct.calcsize(self._count)
+            + (len(each.fields) + len(each.children)) * (4 + 2 * self._word_size)
+            + self._word_size
+            for each in directories
+        ]
+        offsets = [self._allocate(size, aligned=True) for size in sizes]
+        for directory, offset, following in zip(
+            directories, offsets, [*offsets[1:], 0], strict=True
+        ):
+            pointers = Directory(self._order)
+            for tag, children in directory.children.items():
+                pointers.set(tag, self.offset_kind, self._chain(children))
+            fields = sorted((directory.fields | pointers.fields).items())
+            entries = b"".join(self._entry(tag, value) for tag, value in fields)
+            count, link = self._pack(self._count, len(fields)), self._pack(self._word, following)
+            self._write(offset, count + entries + link)
+        return offsets
+
+    def _entry(self, tag: int, value: Field) -> bytes:
+        head = self._pack("HH" + self._word, tag, value.kind, len(value.data) // _SIZES[value.kind])
+        if len(value.data) <= self._word_size:
+            return head + value.data.ljust(self._word_size, b"\0")
+        if not value.offset or value not in self._placed:  # Only what was shared stays shared.
+            self._placed[value] = self.place(value.data, aligned=True)
+        return head + self._pack(self._word, self._placed[value])
