@@ -131,6 +131,8 @@ def _native_only(frames: list[Frame]) -> list[str]:
         names.append("extended XMP")
     if segments.payloads(header, segments.COMMENT, b""):
         names.append("the JPEG comment")
+    if any(APP2 < each.marker < APP13 for each in header):
+        names.append("makers' own JPEG segments")
     return names
 
 

@@ -24,7 +24,7 @@ _D65, _DCI_WHITE = 1, 11
 _PRIMARIES = {1: (1, _D65), 9: (9, _D65), 11: (11, _DCI_WHITE), 12: (11, _D65)}
 _TRANSFERS = (1, 8, 13, 16, 17, 18)
 _SAME_AS_BT709 = (6, 14, 15)
-_EFFORT = 3
+_EFFORT, _LOSSLESS = 3, 100
 
 
 @dataclass
@@ -84,17 +84,19 @@ def read(path: Path) -> Picture:
                 stack.append(pixels := np.empty(shape, dtype))
                 call("DecoderSetImageOutBuffer", decoder, libjxl.pixel_format(pixels), pixels)
                 if dtype.kind == "u":
-                    call("DecoderSetImageOutBitDepth", decoder, libjxl.BitDepth(2, bits))
+                    depth = libjxl.BitDepth(libjxl.DEPTH_AS_GIVEN, bits)
+                    call("DecoderSetImageOutBitDepth", decoder, depth)
     kept = [] if data.startswith(_BARE) else [b for b in boxes.split(data) if b.kind not in _CODING]
     found = dict(map(_inflated, kept))
     metadata = exif.completed(
         Metadata(exif=exif.from_box(found.get(b"Exif", b"")) or None, xmp=found.get(b"xml "))
     )
     tags = _cicp(encoding) if encoding else None
+    implied = tags == colour.SRGB or (real and tags == (colour.SRGB[0], colour.LINEAR_TRANSFER))
     metadata = replace(
         metadata,
-        icc=None if tags == colour.SRGB else profile,
-        cicp=tags and colour.stated_cicp(*tags),
+        icc=None if implied else profile,
+        cicp=None if implied else tags,
         orientation=info.orientation,
     )
     frames = [
@@ -145,7 +147,6 @@ def _new_source(picture: Picture, dropped: list[str]) -> _Source:
     status("EncoderInitBasicInfo", info)
     info.ysize, info.xsize = frame.pixels.shape[:2]
     info.num_color_channels, info.orientation = frame.colour.channels, metadata.orientation
-    info.alpha_premultiplied = frame.premultiplied
     if len(picture.frames) > 1:
         info.have_animation, info.num_loops = True, picture.plays
         info.tps_numerator, info.tps_denominator = 1000, 1
@@ -163,20 +164,12 @@ def _new_source(picture: Picture, dropped: list[str]) -> _Source:
 
 def write(picture: Picture, output: Output) -> None:
     source, first = picture.native or _new_source(picture, output.dropped), picture.frames[0]
-    # Lossy coding would make every reader convert a profile's colours to sRGB by default.
-    quality = output.lossy_quality(picture) if source.encoding or output.quality else None
-    lossless = quality in (None, 100)
+    # Lossy coding would make readers convert a profile's colours to sRGB by default.
+    quality = (output.lossy_quality(picture) if source.encoding else output.quality) or _LOSSLESS
     info = BasicInfo.from_buffer_copy(source.info)
-    info.uses_original_profile, info.have_preview, info.have_timecodes = lossless, False, False
-    real = first.pixels.dtype.kind == "f"
-    info.bits_per_sample = 8 * first.pixels.itemsize if real else first.bits
-    info.exponent_bits_per_sample = np.finfo(first.pixels.dtype).nexp if real else 0
-    if first.alphas:
-        info.num_extra_channels, info.alpha_bits = 1, info.bits_per_sample
-        info.alpha_exponent_bits = info.exponent_bits_per_sample
+    info.uses_original_profile = quality == _LOSSLESS
     with libjxl.session("Encoder") as encoder:
-        call("EncoderUseContainer", encoder, bool(source.boxes))
-        call("EncoderSetBasicInfo", encoder, info)
+        _describe_samples(encoder, info, first)
         if source.encoding:
             call("EncoderSetColorEncoding", encoder, source.encoding)
         else:
@@ -185,19 +178,9 @@ def write(picture: Picture, output: Output) -> None:
             )
         if source.boxes:
             call("EncoderUseBoxes", encoder)
-        for box in source.boxes:
-            kind, payload = _inflated(box)
+        for kind, payload in map(_inflated, source.boxes):
             call("EncoderAddBox", encoder, kind, np.frombuffer(payload, np.uint8), 0)
-        settings = libjxl.create("EncoderFrameSettings", encoder)
-        call("EncoderFrameSettingsSetOption", settings, libjxl.EFFORT, c_int64(_EFFORT))
-        if quality is None or lossless:
-            call("EncoderSetFrameLossless", settings, 1)
-        else:
-            call("EncoderSetFrameDistance", settings, c_float(0.1 + 0.09 * (100 - quality)))
-            if first.alphas:
-                call("EncoderSetExtraChannelDistance", settings, c_size_t(0), c_float(0))
-        if not real:
-            call("EncoderSetFrameBitDepth", settings, libjxl.UNSCALED_SAMPLES)
+        settings = _frame_settings(encoder, first, quality)
         for frame in picture.frames:
             if info.have_animation:
                 ticks = frame.milliseconds / 1000 * info.tps_numerator / info.tps_denominator
@@ -206,6 +189,38 @@ def write(picture: Picture, output: Output) -> None:
             call("EncoderAddImageFrame", settings, libjxl.pixel_format(pixels), pixels)
         status("EncoderCloseInput", encoder)
         output.stream.writelines(_drain(encoder))
+
+
+def _describe_samples(encoder: c_void_p, info: BasicInfo, frame: Frame) -> None:
+    real = frame.pixels.dtype.kind == "f"
+    depth = (
+        (8 * frame.pixels.itemsize, np.finfo(frame.pixels.dtype).nexp) if real else (frame.bits, 0)
+    )
+    info.bits_per_sample, info.exponent_bits_per_sample = depth
+    info.have_preview = info.have_timecodes = False
+    if frame.alphas:
+        info.num_extra_channels, (info.alpha_bits, info.alpha_exponent_bits) = 1, depth
+    call("EncoderSetBasicInfo", encoder, info)
+    if frame.alphas:
+        alpha = libjxl.ExtraChannelInfo(
+            libjxl.ALPHA, *depth, alpha_premultiplied=frame.premultiplied
+        )
+        call("EncoderSetExtraChannelInfo", encoder, c_size_t(0), alpha)
+
+
+def _frame_settings(encoder: c_void_p, frame: Frame, quality: int) -> c_void_p:
+    settings = libjxl.create("EncoderFrameSettings", encoder)
+    call("EncoderFrameSettingsSetOption", settings, libjxl.EFFORT, c_int64(_EFFORT))
+    if quality == _LOSSLESS:
+        call("EncoderSetFrameLossless", settings, 1)
+    else:
+        distance = 0.1 + 0.09 * (100 - quality)  # cjxl's scale, for qualities from 30 up.
+        call("EncoderSetFrameDistance", settings, c_float(distance))
+        if frame.alphas:
+            call("EncoderSetExtraChannelDistance", settings, c_size_t(0), c_float(0))
+    if frame.pixels.dtype.kind == "u":
+        call("EncoderSetFrameBitDepth", settings, libjxl.BitDepth(libjxl.DEPTH_OF_CODESTREAM))
+    return settings
 
 
 def _drain(encoder: c_void_p) -> Iterator[bytes]:

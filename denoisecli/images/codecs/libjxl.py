@@ -22,7 +22,8 @@ NEED_MORE_INPUT = NEED_MORE_OUTPUT = 2
 NEED_IMAGE_OUT_BUFFER = 5
 BASIC_INFO, COLOUR_ENCODING, FRAME, FULL_IMAGE = 0x40, 0x100, 0x400, 0x1000
 PROFILE_OF_PIXELS = 1
-EFFORT = 0
+EFFORT = ALPHA = 0
+DEPTH_OF_CODESTREAM, DEPTH_AS_GIVEN = 1, 2
 _DATA_TYPES = {"float32": 0, "uint8": 2, "uint16": 3, "float16": 5}
 
 
@@ -64,15 +65,21 @@ class FrameHeader(ctypes.Structure):
     )
 
 
+class ExtraChannelInfo(ctypes.Structure):
+    _fields_ = (
+        *_fields(c_uint32, "type bits_per_sample exponent_bits_per_sample dim_shift name_length"),
+        ("alpha_premultiplied", c_int32),
+        ("spot_color", c_float * 4),
+        ("cfa_channel", c_uint32),
+    )
+
+
 class PixelFormat(ctypes.Structure):
     _fields_ = (*_fields(c_uint32, "num_channels data_type endianness"), ("align", c_size_t))
 
 
 class BitDepth(ctypes.Structure):
     _fields_ = tuple(_fields(c_uint32, "type bits_per_sample exponent_bits_per_sample"))
-
-
-UNSCALED_SAMPLES = BitDepth(type=1)
 
 
 @cache

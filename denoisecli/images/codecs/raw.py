@@ -101,7 +101,7 @@ def _white_balance(raw: Any) -> np.ndarray:
     """The camera's gains for red, green and blue; those for daylight if it recorded none."""
     for stated in (raw.camera_whitebalance, raw.daylight_whitebalance):
         if raw.num_colors == 3 and min(stated[:3]) > 0:
-            return np.array(stated[:3]) / stated[1]
+            return np.array(stated[:3]) / float(stated[1])
     return np.ones(3)
 
 

@@ -72,6 +72,7 @@ _CODES = {
 _SIZES = {kind: struct.calcsize("<" + code) for kind, code in _CODES.items()}
 _POINTERS = (Tag.SUB_IFDS, Tag.EXIF, Tag.GPS, Tag.INTEROPERABILITY)
 _DEEPEST = 3
+_NOTE_OVERRUN = 256
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,8 @@ class Field:
     data: bytes
     offset: int = 0
     """Where the value was in the file that it came from."""
+    overrun: bytes = b""
+    """For a maker note, the bytes after it: some notes are longer than they say."""
 
 
 @dataclass
@@ -191,7 +194,9 @@ class _Reader:
             if size <= self._word_size:
                 where = position + 4 + self._word_size
             if kind in _SIZES and where + size <= len(self._data):
-                directory.fields[tag] = Field(kind, self._value(where, size), where)
+                end = where + size
+                overrun = self._data[end : end + _NOTE_OVERRUN] if tag == Tag.MAKER_NOTE else b""
+                directory.fields[tag] = Field(kind, self._value(where, size), where, overrun)
         for tag in _POINTERS:
             offsets = directory.numbers(tag)
             directory.fields.pop(tag, None)
@@ -237,9 +242,10 @@ class Writer:
         version = self._pack("HHH", 43, 8, 0) if big else self._pack("H", 42)
         self._write(0, (b"II" if order == "<" else b"MM") + version)
         if maker_note and maker_note.offset >= self._end:
-            self._reserved = range(maker_note.offset, maker_note.offset + len(maker_note.data))
+            note = maker_note.data + maker_note.overrun
+            self._reserved = range(maker_note.offset, maker_note.offset + len(note))
             self._placed[maker_note] = maker_note.offset
-            self._write(maker_note.offset, maker_note.data)
+            self._write(maker_note.offset, note)
 
     def _pack(self, codes: str, *values: int) -> bytes:
         return struct.pack(self._order + codes, *values)
