@@ -9,6 +9,7 @@ from safetensors import SafetensorError, safe_open
 from denoisecli.errors import DenoiseError
 
 FORMAT_VERSION = 1
+MODEL_FILE = "model.safetensors"
 METADATA_KEY = "denoise"
 
 Sigma = Annotated[float, msgspec.Meta(ge=0)]
@@ -48,23 +49,25 @@ class _Versioned(msgspec.Struct):
     format_version: int
 
 
-def read_description(path: Path) -> Description:
+def read_description(path: Path, name: str | None = None) -> Description:
+    """Errors call the file `name`, if that is how the user knows it."""
+    name = name or str(path)
     try:
         with safe_open(path, framework="numpy") as file:
             text = (file.metadata() or {}).get(METADATA_KEY)
     except OSError as error:
-        raise DenoiseError(f"{path}: cannot read the model: {error.strerror or error}") from error
+        raise DenoiseError(f"{name}: cannot read the model: {error.strerror or error}") from error
     except SafetensorError as error:
         raise DenoiseError(
-            f"{path}: damaged, or not a safetensors file"
+            f"{name}: damaged, or not a safetensors file"
             " (`denoise models import` converts published .pth weights)"
         ) from error
     if text is None:
-        raise DenoiseError(f"{path}: a safetensors file, but not a denoise model")
+        raise DenoiseError(f"{name}: a safetensors file, but not a denoise model")
     try:
         version = msgspec.json.decode(text, type=_Versioned).format_version
         if version > FORMAT_VERSION:
-            raise DenoiseError(f"{path}: model format {version} needs a newer version of denoise")
+            raise DenoiseError(f"{name}: model format {version} needs a newer version of denoise")
         return msgspec.json.decode(text, type=Description)
     except msgspec.DecodeError as error:
-        raise DenoiseError(f"{path}: the model's description is damaged: {error}") from error
+        raise DenoiseError(f"{name}: the model's description is damaged: {error}") from error

@@ -53,11 +53,12 @@ def save(checkpoint: Checkpoint, path: Path) -> None:
         stream.write(safetensors.torch.save(tensors, metadata))
 
 
-def load(path: Path) -> Checkpoint:
-    description = read_description(path)
+def load(path: Path, name: str | None = None) -> Checkpoint:
+    name = name or str(path)
+    description = read_description(path, name)
     tensors = safetensors.torch.load(path.read_bytes())
     if _checksum(tensors) != description.checksum:
-        raise DenoiseError(f"{path}: the model is damaged: its weights fail their checksum")
+        raise DenoiseError(f"{name}: the model is damaged: its weights fail their checksum")
     try:
         config = parse_config(description.architecture)
         # Nothing is allocated until the tensors have proved to fit the architecture.
@@ -66,7 +67,7 @@ def load(path: Path) -> Checkpoint:
         network.load_state_dict(tensors, assign=True)
     except (ValueError, RuntimeError) as error:
         cause = str(error).splitlines()[-1].strip()[:200]
-        raise DenoiseError(f"{path}: the weights do not fit their description: {cause}") from error
+        raise DenoiseError(f"{name}: the weights do not fit their description: {cause}") from error
     return Checkpoint(network.arranged().eval(), description)
 
 

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
+from denoisecli.checkpoints.description import MODEL_FILE
 from denoisecli.errors import DenoiseError
 
-MODEL_FILE = "model.safetensors"
 DRDN, ESURE_COLOUR, ESURE_GREY = "drdn", "dncnn-esure", "dncnn-esure-grey"
 SHIPPED = (DRDN, ESURE_COLOUR, ESURE_GREY)
 
@@ -26,6 +26,10 @@ def locate(model: str) -> Path:
     """The file for a shipped model's name, a path, or an `hf://` address."""
     if model in SHIPPED:
         return shipped_folder(model) / MODEL_FILE
+    if model.startswith("hf://"):
+        from denoisecli.checkpoints import hub
+
+        return hub.pull(hub.Address.parse(model))
     path = Path(model).expanduser()
     if path.is_dir():
         path /= MODEL_FILE

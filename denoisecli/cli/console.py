@@ -1,13 +1,15 @@
 """Messages and progress go to stderr, results to stdout. File names are never read as markup."""
 
 import json
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
-stderr = Console(stderr=True, markup=False, highlight=False, emoji=False)
-stdout = Console(markup=False, highlight=False, emoji=False)
+_PLAIN: dict[str, Any] = {"markup": False, "highlight": False, "emoji": False}
+stderr = Console(stderr=True, **_PLAIN)
+stdout = Console(**_PLAIN)
 
 
 def say(message: str, style: str | None = None) -> None:
@@ -16,6 +18,18 @@ def say(message: str, style: str | None = None) -> None:
 
 def print_json(value: Any) -> None:
     print(json.dumps(value, allow_nan=False), flush=True)
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], caption: str = "") -> None:
+    from rich.table import Column, Table
+
+    table = Table(*(Column(title, overflow="fold") for title in header), box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*row)
+    # In a pipe or a file, a row stays on one line.
+    (stdout if stdout.is_terminal else Console(width=10_000, **_PLAIN)).print(table)
+    if caption:
+        stdout.print(caption, soft_wrap=True)
 
 
 def progress_bar(quiet: bool = False) -> Progress:

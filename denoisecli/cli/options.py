@@ -1,9 +1,13 @@
 """The options that several commands share."""
 
+import os
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
+from denoisecli.errors import DenoiseError
 from denoisecli.inference.settings import DEFAULT_STRENGTH
 
 Model = Annotated[
@@ -17,6 +21,9 @@ Strength = Annotated[
     float | None,
     Option(help="0 changes nothing, 1 is the smoothest.", show_default=str(DEFAULT_STRENGTH)),
 ]
+Pairs = Annotated[Path | None, Argument(help="SIDD, RENOIR, PolyU, Nam, or noisy/ and clean/.")]
+Noisy = Annotated[Path | None, Option(help="A folder of noisy images.")]
+Clean = Annotated[Path | None, Option(help="A folder of reference images.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")]
 Threads = Annotated[
     int | None, Option(min=1, max=4096, help="CPU threads.", show_default="all allowed")
@@ -29,3 +36,10 @@ Overwrite = Annotated[bool, Option("--overwrite", help="Replace an output that e
 
 def strength_or_default(strength: float | None) -> float:
     return DEFAULT_STRENGTH if strength is None else strength
+
+
+def check_output(path: Path, overwrite: bool, inputs: Sequence[Path] = ()) -> None:
+    if path.resolve() in [source.resolve() for source in inputs]:
+        raise DenoiseError(f"{path}: is an input, and is never written to")
+    if os.path.lexists(path) and not overwrite:
+        raise DenoiseError(f"{path}: exists; --overwrite replaces it")

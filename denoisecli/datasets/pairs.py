@@ -14,7 +14,7 @@ _NOISY_WORDS = "noisy2?|noise|real|input"
 _CLEAN_WORDS = "gt|mean|clean|reference|ref|target"
 _ROLE = re.compile(rf"(?:^|[\s_.-])(?:({_NOISY_WORDS})|({_CLEAN_WORDS}))(?=$|[\s_.-])")
 _SIDD_FOLDER = re.compile(r"\d{4}_(\d{3})_[A-Z0-9]{2}_\d+_\d+_\d+_[LNH]")
-_POLYU_CROP = re.compile(r"([a-z]+)[^_]*_(?:[\d.]+_){3}([a-z]+)_?\d*_\d+")
+_POLYU_CROP = re.compile(r"([a-z]+)[^_]*_(?:[\d.]+_){3}([a-z]+).*_\d+")
 
 
 @dataclass(frozen=True)
@@ -49,14 +49,21 @@ def list_images(folder: Path) -> list[Path]:
     return images
 
 
-def match_folders(noisy: Path, partners: Path) -> Pairing:
-    """Pair files by name, whatever their letter case, extension or role suffix."""
-    if noisy.is_file() and partners.is_file():
-        return Pairing([Pair(noisy.name, noisy, partners)])
-    return _match(noisy, list_images(noisy), partners, list_images(partners))
+def pair_up(folder: Path, partners: Path | None = None) -> Pairing:
+    """Pair two folders' files by name, whatever their letter case, extension or role suffix.
+
+    A single folder is a data set that holds both sides.
+    """
+    if partners is None:
+        return _find_pairs(folder)
+    if folder.is_file() and partners.is_file():
+        return Pairing([Pair(folder.name, folder, partners)])
+    if folder.resolve() == partners.resolve():
+        return _find_pairs(folder)
+    return _match(folder, list_images(folder), partners, list_images(partners))
 
 
-def find_pairs(folder: Path) -> Pairing:
+def _find_pairs(folder: Path) -> Pairing:
     """Pair the files of SIDD, RENOIR, PolyU or Nam, or of noisy and clean subfolders."""
     images = list_images(folder)
     renoir = [path for path in images if path.stem.casefold().endswith("reference")]

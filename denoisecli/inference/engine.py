@@ -140,7 +140,7 @@ class Denoiser:
 def _within_training(
     scale: Scale, sigma: float, trained: tuple[float, float] | None
 ) -> tuple[Scale, float]:
-    """Stretch or squeeze the image about mid-grey until its noise is of a level seen in training."""
+    """Scale the image about mid-grey until its noise is of a level seen in training."""
     if trained is None or trained[0] <= 255 * sigma <= trained[1]:
         return scale, sigma
     seen = min(max(sigma, trained[0] / 255), trained[1] / 255)

@@ -18,6 +18,7 @@ class Model:
     def __init__(self, name: str, checkpoint: file.Checkpoint) -> None:
         self.name, self.network = name, checkpoint.network.requires_grad_(False)
         self.description = checkpoint.description
+        self.parameters = sum(parameter.numel() for parameter in self.network.parameters())
         self._placed: dict[tuple[torch.device, torch.dtype], Network] = {}
 
     def on(self, device: torch.device, dtype: torch.dtype = torch.float32) -> Network:
@@ -49,4 +50,4 @@ def load_model(name: str) -> Model:
 
 @lru_cache(maxsize=8)
 def _load(name: str, path: Path, *version: int) -> Model:
-    return Model(name, file.load(path))
+    return Model(name, file.load(path, name))

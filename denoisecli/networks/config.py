@@ -36,15 +36,16 @@ class PyramidConfig:
 class DRDNConfig:
     """Gated residual dense blocks on a U of scales; the paper's network has a single scale.
 
+    The pyramid is as in PyramidConfig, and `growths` has one entry for each stage.
     `outer_convs` adds the paper's 3x3 convolution before the blocks and after their fusion.
     With `energy_gates` a gate pools log magnitudes of a strided convolution, not plain values.
     """
 
     channels: int = 3
     fold: int = 2
-    widths: tuple[int, ...] = (32, 64, 96)
-    growths: tuple[int, ...] = (16, 32, 48)
-    blocks: tuple[int, ...] = (2, 2, 2, 2, 2)
+    widths: tuple[int, ...] = (32, 64, 128)
+    growths: tuple[int, ...] = (16, 32, 32, 32, 32)
+    blocks: tuple[int, ...] = (1, 2, 3, 2, 1)
     block_convs: int = 2
     outer_convs: bool = False
     gated: bool = True

@@ -54,7 +54,6 @@ class DRDN(Network):
         self.config = config
         scales = stage_scales(len(config.widths))
         stages = list(zip(config.blocks, scales, strict=True))
-        block_scales = [scale for count, scale in stages for _ in range(count)]
         widths, outer = config.widths, config.outer_convs
 
         self.pyramid = Pyramid(config.channels, config.fold, widths, conditioned=False)
@@ -62,13 +61,14 @@ class DRDN(Network):
             Conv(widths[scale], widths[scale]) if outer else nn.Identity() for scale in scales
         )
         self.blocks = nn.ModuleList(
-            DenseBlock(widths[scale], config.growths[scale], config.block_convs)
-            for scale in block_scales
+            DenseBlock(widths[scale], growth, config.block_convs)
+            for (count, scale), growth in zip(stages, config.growths, strict=True)
+            for _ in range(count)
         )
         self.fusions = nn.ModuleList(
             GlobalFusion(widths[scale], count, outer) for count, scale in stages
         )
-        gate_widths = [widths[scale] for scale in block_scales]
+        gate_widths = [widths[scale] for count, scale in stages for _ in range(count)]
         self.gates = Gates(gate_widths, config.energy_gates) if config.gated else None
 
         self.gate_count = len(self.blocks) if config.gated else 0

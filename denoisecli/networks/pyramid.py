@@ -30,7 +30,7 @@ class Pyramid(nn.Module):
         self.tail = Conv(widths[0], channels * fold**2, gain=0.0)
 
     def margin(self, stage_depths: Sequence[int]) -> int:
-        """The reach beyond a stride-aligned region, given how many 3x3 convolutions each stage chains."""
+        """The reach beyond a stride-aligned region, given the 3x3 convolutions in each stage."""
         bottom = len(self.down)
         cells = 1
         for depth in reversed(stage_depths[bottom + 1 :]):

@@ -56,11 +56,9 @@ def make_batch(patches: Patches, recipe: Recipe, rng: torch.Generator) -> Batch:
     layers, sigma = (tensor.to(rng.device, non_blocking=True) for tensor in patches)
     data, first, last = recipe.data, layers[0], layers[-1]
     if isinstance(data, References):
-        low, high = data.sigma[0] / 255, data.sigma[1] / 255
-        if recipe.loss == "esure":
-            low = max(low, data.reference_sigma / 255 * (1 + _LEAST_ADDED**2) ** 0.5)
-        low = max(low, data.reference_sigma / 255)
-        total = low + max(high - low, 0) * uniform(sigma, rng) ** data.skew
+        least = sigma * (1 + _LEAST_ADDED**2) ** 0.5 if recipe.loss == "esure" else sigma
+        low = least.clamp(min=data.sigma[0] / 255)
+        total = low + (data.sigma[1] / 255 - low).clamp(min=0) * uniform(sigma, rng) ** data.skew
         added = normal(first, rng) * (total**2 - sigma**2).clamp(min=1e-12).sqrt()
         noisy = first + added
         saved = noisy.clamp(0, 1).mul_(255).round_().div_(255)

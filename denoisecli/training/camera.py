@@ -142,7 +142,7 @@ def _field(rng: Generator, size: tuple[int, ...], radius: float) -> np.ndarray:
         return _white(rng, size)
     edge = int(3 * radius) + 1
     kernel = cv2.getGaussianKernel(2 * edge + 1, radius, cv2.CV_32F)
-    kernel /= np.linalg.norm(kernel)
+    kernel = kernel / np.linalg.norm(kernel)
     wide = _white(rng, (size[0] + 2 * edge, size[1] + 2 * edge))
     return cv2.sepFilter2D(wide, -1, kernel, kernel)[edge:-edge, edge:-edge]
 

@@ -72,9 +72,10 @@ class Trainer:
         for optimiser, saved in zip(self._optimisers, state["optimisers"], strict=True):
             optimiser.load_state_dict(saved)
 
-    def run(self, save: Callable[[], None], show: Callable[[], None]) -> None:
-        """Train to the end, or raise Diverged. `save` is only called between steps."""
+    def run(self, save: Callable[[], None], show: Callable[[], None], seconds: float) -> None:
+        """Train to the end or for `seconds`, or raise Diverged. `save` is called between steps."""
         position = self.position
+        pause_at = position.seconds + seconds
         if not position.log:
             self._validate(self.recipe.stages[0])
         saved, clock = -math.inf, time.monotonic()
@@ -94,10 +95,13 @@ class Trainer:
                 due = int(self.progress * _VALIDATIONS) > int(before * _VALIDATIONS)
                 if due or self.progress >= end:
                     self._validate(stage)
-                if now - saved > _SAVE_SECONDS or self.progress >= 1:
+                pausing = position.seconds >= pause_at
+                if now - saved > _SAVE_SECONDS or self.progress >= 1 or pausing:
                     save()
                     saved = now
                 show()
+                if pausing:
+                    return
                 if self.progress >= end:
                     break
 

@@ -79,6 +79,19 @@ class CameraMix:
         noisy, target = camera.generic(rng, self._scene(rng, size, sharp=0.7))
         return (_saved(rng, noisy) if rng.random() < 0.25 else noisy), target
 
+    def resampled(self, rng: Generator, size: int) -> NoisyPair:
+        """A noisy picture that was then resized and perhaps sharpened, as for the web."""
+        maker = (camera.sensor, camera.generic, camera.camera_grain)[rng.integers(3)]
+        side = 2 * round(size * log_uniform(rng, 0.5, 1.6) / 2)
+        method = (cv2.INTER_CUBIC, cv2.INTER_LINEAR, cv2.INTER_LANCZOS4)[rng.integers(3)]
+        sharpening = rng.uniform(0, 1.5) * (rng.random() < 0.5)
+        resized = (
+            cv2.resize(image.clip(0, 1), (size, size), interpolation=method)
+            for image in maker(rng, self._scene(rng, side, sharp=0.5))
+        )
+        noisy, target = (image + sharpening * (image - blur(image, 1)) for image in resized)
+        return (_saved(rng, noisy) if rng.random() < 0.6 else noisy), target
+
     def photon(self, rng: Generator, size: int) -> NoisyPair:
         return camera.photon(rng, self._scene(rng, size, sharp=0.25))
 
@@ -121,6 +134,7 @@ KINDS: dict[str, Callable[[CameraMix, Generator, int], NoisyPair]] = {
         CameraMix.processed_sensor,
         CameraMix.camera_grain,
         CameraMix.generic,
+        CameraMix.resampled,
         CameraMix.photon,
         CameraMix.raw_pair,
         CameraMix.jpeg_pair,

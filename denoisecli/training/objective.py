@@ -95,7 +95,7 @@ class Objective(nn.Module):
         if self.recipe.balance != "log":
             return 1.0
         levels = 255 * (batch.noisy - batch.target).square().mean(dim=(1, 2, 3)).sqrt()
-        return (levels + 1).rsqrt()
+        return (levels + 0.1).rsqrt()
 
 
 def _reinforce(

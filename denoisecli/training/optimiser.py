@@ -61,7 +61,8 @@ def make_optimisers(
     network: Network, recipe: Recipe, low_precision: bool
 ) -> list[torch.optim.Optimizer]:
     """Adam, and Muon for the hidden convolutions if the recipe gives it a rate."""
-    kernels, others = [], []
+    kernels: list[nn.Parameter] = []
+    others: list[nn.Parameter] = []
     for name, parameter in network.named_parameters():
         hidden = parameter.ndim == 4 and not {"head", "tail", "gates"} & set(name.split("."))
         (kernels if hidden and recipe.muon_rate else others).append(parameter)

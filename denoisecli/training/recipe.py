@@ -40,6 +40,10 @@ class References(Data, tag="references", frozen=True, kw_only=True):
     clipped: Share = 0.5
     """The share of inputs that are clipped and rounded as in an 8-bit file."""
 
+    def __post_init__(self) -> None:
+        if self.sigma[1] <= self.reference_sigma:
+            raise ValueError("the sigma to train for must be above the references' own")
+
 
 class Shots(Data, tag="shots", frozen=True, kw_only=True):
     """One or two noisy shots of each scene; `sigma` where their noise is Gaussian and known."""
@@ -49,6 +53,10 @@ class Shots(Data, tag="shots", frozen=True, kw_only=True):
     sigma: tuple[NonNegative, Positive] | None = None
     simulated: Literal[0, 1, 2] = 0
     """The files are clean, and this many shots of each are drawn once, at a sigma in the range."""
+
+    def __post_init__(self) -> None:
+        if self.sigma is None and (self.second is None or self.simulated):
+            raise ValueError("single or simulated shots need a `sigma`")
 
 
 class Pairs(Data, tag="pairs", frozen=True, kw_only=True):
@@ -111,6 +119,29 @@ class Recipe(Section, frozen=True, kw_only=True):
             raise ValueError("give either `preset` or `start`")
         if (self.steps is None) == (self.minutes is None):
             raise ValueError("give either `steps` or `minutes`")
+        suitable = _suitable_losses(self.data)
+        if self.loss not in suitable:
+            raise ValueError(
+                f"the loss {self.loss} does not suit this data; try {', '.join(suitable)}"
+            )
+        if self.sigma_range and self.sigma_range[0] > self.sigma_range[1]:
+            raise ValueError("`sigma` must go from low to high")
+
+    @property
+    def sigma_range(self) -> tuple[float, float] | None:
+        return self.data.sigma if isinstance(self.data, References | Shots) else None
+
+
+def _suitable_losses(data: Data) -> list[Loss]:
+    direct: list[Loss] = ["mse", "l1", "n2n"]
+    extended: list[Loss] = ["esure", "esure-two-pass"]
+    if isinstance(data, References):
+        return direct + extended
+    if not isinstance(data, Shots):
+        return direct
+    if data.second is None and data.simulated < 2:
+        return ["sure"]
+    return [*direct, "sure", *extended] if data.sigma else direct
 
 
 def read_recipe(path: Path) -> Recipe:

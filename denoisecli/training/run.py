@@ -1,9 +1,11 @@
 """One training run, from a recipe to a checkpoint."""
 
-import tempfile
+import math
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import cv2
 import msgspec
@@ -13,11 +15,11 @@ from denoisecli.checkpoints import file
 from denoisecli.checkpoints.description import Description, Training
 from denoisecli.checkpoints.locate import locate
 from denoisecli.errors import DenoiseError, UsageError
-from denoisecli.inference.devices import pick_device
+from denoisecli.inference.devices import pick_device, reuse_freed_memory
 from denoisecli.networks import Network, build
 from denoisecli.networks.config import PRESETS
 from denoisecli.training.loop import Diverged, Trainer
-from denoisecli.training.recipe import Recipe, References, Shots
+from denoisecli.training.recipe import Recipe
 from denoisecli.training.sources import Loader
 from denoisecli.training.state import Position, RunFolder
 from denoisecli.training.store import Store
@@ -28,27 +30,31 @@ _METHODS = {
     "l1": "L1",
     "sure": "MC-SURE",
     "n2n": "Noise2Noise",
-    "esure": "eSURE, one pass",
-    "esure-two-pass": "eSURE, two passes",
+    "esure": "eSURE in one pass",
+    "esure-two-pass": "eSURE in two passes",
 }
 
 
 @dataclass(frozen=True)
 class Job:
-    recipe: Recipe
     output: Path
+    recipe: Recipe | None
+    """None goes on with the recipe and data of the saved run."""
     data_root: Path = Path()
     device: str = "auto"
     resume: bool = False
+    overwrite: bool = False
+    pause_minutes: float = math.inf
 
 
 @dataclass(frozen=True)
 class Summary:
-    """Held-out PSNR of the starting weights and of the weights written."""
-
     before: float
     after: float
+    """Held-out PSNR of the starting weights, and of the weights written."""
+    measure: str
     steps: int
+    finished: bool
     log: Path
 
 
@@ -56,78 +62,100 @@ def train(
     job: Job, notify: Callable[[str], None], show: Callable[[float, Position], None]
 ) -> Summary | None:
     """Under `torchrun`, only the first process writes, reports and returns a summary."""
-    recipe, folder = job.recipe, RunFolder(job.output)
-    saved = folder.load() if job.resume else None
-    if saved and msgspec.convert(saved["recipe"], Recipe) != recipe:
-        raise UsageError(f"{folder.path}: that run was started with other settings")
+    folder = RunFolder(job.output)
+    recipe, data_root, saved = _open_run(job, folder)
     cv2.setNumThreads(1)
+    reuse_freed_memory()
     torch.manual_seed(recipe.seed)
     network, origin = _starting_point(recipe)
-    folder.path.mkdir(parents=True, exist_ok=True)
 
-    with (
-        join_team(pick_device(job.device)) as team,
-        tempfile.TemporaryDirectory(prefix="images-", dir=folder.path) as spill,
-    ):
+    with join_team(pick_device(job.device)) as team, folder.scratch(team.rank) as scratch:
         leads = team.rank == 0
         grey = network.config.channels == 1
         loader = Loader(
-            job.data_root,
-            Store(Path(spill)),
-            grey,
-            recipe.seed,
-            notify if leads else lambda _: None,
+            data_root, Store(scratch), grey, recipe.seed, notify if leads else lambda _: None
         )
         trainer = Trainer(network, recipe, loader.load(recipe.data), team)
         if saved:
             trainer.restore(saved)
         position = trainer.position
+        settings = {"recipe": msgspec.to_builtins(recipe), "data_root": str(data_root.absolute())}
 
         def save() -> None:
             if leads:
-                folder.save(
-                    {"recipe": msgspec.to_builtins(recipe), **trainer.state()}, position.log
-                )
+                folder.save(settings | trainer.state(), position.log)
 
         divergence = None
         try:
-            trainer.run(save, lambda: show(trainer.progress, position) if leads else None)
+            trainer.run(
+                save,
+                lambda: show(trainer.progress, position) if leads else None,
+                60 * job.pause_minutes,
+            )
         except Diverged as error:
             divergence = error
         if not leads:
             return None
         network.load_state_dict(trainer.best_weights)
-        after = trainer.validation.score().psnr
-        file.save(file.Checkpoint(network, _describe(trainer, origin)), job.output)
+        description = _describe(trainer, origin)
+        file.save(file.Checkpoint(network, description), job.output)
     if divergence:
         raise DenoiseError(
             f"training diverged: {divergence}; the last good weights are in {job.output}"
         )
-    return Summary(position.log[0].validation_psnr, after, position.step, folder.log_file)
+    fit = description.threshold_fit
+    after = trainer.validation.score(fit.threshold(0.5) if fit else None).psnr
+    before, measure = position.log[0].validation_psnr, trainer.validation.measure
+    return Summary(before, after, measure, position.step, trainer.progress >= 1, folder.log_file)
+
+
+def _open_run(job: Job, folder: RunFolder) -> tuple[Recipe, Path, dict[str, Any] | None]:
+    if job.output.is_dir():
+        raise UsageError(f"{job.output}: is a folder; -o names the model file to write")
+    if job.resume or job.recipe is None:
+        saved = folder.load()
+        recipe = msgspec.convert(saved["recipe"], Recipe)
+        if job.recipe not in (None, recipe):
+            raise UsageError(f"{folder.path}: that run was started with other settings")
+        return recipe, job.data_root if job.recipe else Path(saved["data_root"]), saved
+    if job.recipe.start and locate(job.recipe.start).resolve() == job.output.resolve():
+        raise UsageError(f"{job.output}: is the model to start from; choose another output")
+    if not job.overwrite and os.path.lexists(job.output):
+        raise DenoiseError(f"{job.output}: exists; --overwrite replaces it, --resume goes on")
+    if not job.overwrite and folder.state_file.exists():
+        raise DenoiseError(f"{folder.path}: holds a run; --resume goes on, --overwrite restarts")
+    return job.recipe, job.data_root, None
 
 
 def _starting_point(recipe: Recipe) -> tuple[Network, Description | None]:
+    origin = None
     if recipe.start is not None:
         checkpoint = file.load(locate(recipe.start))
-        return checkpoint.network, checkpoint.description
-    if recipe.preset not in PRESETS:
+        network, origin = checkpoint.network, checkpoint.description
+    elif recipe.preset in PRESETS:
+        try:
+            config = file.parse_config(file.describe(PRESETS[recipe.preset]) | recipe.architecture)
+            network = build(config).arranged()
+        except (ValueError, RuntimeError) as error:
+            raise UsageError(f"the recipe's architecture is wrong: {error}") from error
+    else:
         raise UsageError(f"no preset {recipe.preset!r}; there are {', '.join(PRESETS)}")
-    try:
-        config = file.parse_config(file.describe(PRESETS[recipe.preset]) | recipe.architecture)
-        return build(config).arranged(), None
-    except ValueError as error:
-        raise UsageError(f"the recipe's architecture is wrong: {error}") from error
+    if network.conditioned and recipe.sigma_range is None:
+        raise UsageError(f"{recipe.start or recipe.preset} needs the noise level: give --sigma")
+    return network, origin
 
 
 def _describe(trainer: Trainer, origin: Description | None) -> Description:
     recipe, network, position = trainer.recipe, trainer.network, trainer.position
-    method, credit = _METHODS[recipe.loss], recipe.data.credit
+    method, credit, sigmas = _METHODS[recipe.loss], recipe.data.credit, recipe.sigma_range
     if origin is not None:
         method = f"{method}, from weights trained by {origin.training.method}"
         credit = f"{credit}, after {origin.training.data}"
+        if network.conditioned and sigmas and origin.sigma_range:
+            sigmas = min(*sigmas, *origin.sigma_range), max(*sigmas, *origin.sigma_range)
     return Description(
         architecture=file.describe(network.config),
         training=Training(method, credit, position.step, round(position.seconds)),
-        sigma_range=recipe.data.sigma if isinstance(recipe.data, References | Shots) else None,
+        sigma_range=sigmas,
         threshold_fit=trainer.validation.fit_threshold() if network.gate_count else None,
     )

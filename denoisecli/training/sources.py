@@ -1,6 +1,6 @@
 """From a recipe's data to two sources of patches: one to train on, one held out."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -8,9 +8,12 @@ from typing import Protocol
 import numpy as np
 from numpy.random import Generator
 
-from denoisecli.datasets.pairs import Pairing, find_pairs, list_images, match_folders
+from denoisecli.datasets.checks import usable_pairs
+from denoisecli.datasets.pairs import list_images, pair_up
+from denoisecli.datasets.pixels import as_float, white_of
 from denoisecli.errors import DenoiseError, UsageError
 from denoisecli.images import read_pixels
+from denoisecli.inference.levels import choose_levels
 from denoisecli.training.camera import LUMA
 from denoisecli.training.mix import KINDS, CameraMix
 from denoisecli.training.recipe import Camera, Pairs, References, Shots
@@ -83,13 +86,15 @@ class Loader:
         for folder in folders:
             for path in list_images(self.root / folder):
                 pixels = read_pixels(path)
+                if pixels.dtype.kind == "f" and not np.isfinite(pixels).all():
+                    raise DenoiseError(f"{path}: holds NaN or infinite values")
                 if greyed and pixels.shape[2] == 3:
-                    pixels = (pixels @ LUMA)[..., None] / np.float32(_white(pixels))
+                    pixels = (as_float(pixels) @ LUMA)[..., None]
                 yield pixels
 
     def _singles(self, folders: list[str], sigma: float) -> Iterator[Item]:
         for pixels in self._read(folders, greyed=self.grey and not sigma):
-            yield self.store.add([pixels], (0, _white(pixels)), sigma / 255)
+            yield self._keep([pixels], sigma)
 
     def _simulated(
         self, folders: list[str], sigmas: tuple[float, float], shots: int
@@ -99,22 +104,26 @@ class Loader:
         for pixels in self._read(folders, greyed=self.grey):
             sigma = rng.uniform(*sigmas) / 255
             noise = rng.standard_normal((shots, *pixels.shape), np.float32) * sigma
-            layers = (pixels / np.float32(_white(pixels)) + noise).astype(np.float16)
+            layers = (as_float(pixels) + noise).astype(np.float16)
             yield self.store.add(list(layers), (0, 1), sigma)
 
     def _pairs(self, folders: list[str], partners: str | None, sigma: float = 0) -> Iterator[Item]:
         for folder in folders:
-            pairing: Pairing = (
-                find_pairs(self.root / folder)
-                if partners is None
-                else match_folders(self.root / folder, self.root / partners)
+            pairing = pair_up(
+                self.root / folder, None if partners is None else self.root / partners
             )
-            for problem in pairing.problems:
-                self.notify(problem)
-            for pair in pairing.pairs:
-                layers = [read_pixels(pair.noisy), read_pixels(pair.partner)]
-                yield self.store.add(layers, (0, _white(layers[0])), sigma / 255, pair.scene)
+            for pair, layers in usable_pairs(pairing, self.notify, mend=True):
+                yield self._keep(layers, sigma, pair.scene)
 
-
-def _white(pixels: np.ndarray) -> float:
-    return float(np.iinfo(pixels.dtype).max) if pixels.dtype.kind in "iu" else 1.0
+    def _keep(self, layers: Sequence[np.ndarray], sigma: float, scene: str | None = None) -> Item:
+        """On the scale that the engine would choose, so that training sees what denoising will."""
+        white = white_of(layers[0])
+        levels = choose_levels(layers[:1], white, linear=False, known_sigma=sigma > 0)
+        scale = levels.scale
+        if levels.knee is not None:
+            curved = [levels.encode((layer - scale.black) / scale.span) for layer in layers]
+            return self.store.add(curved, (0, 1), scene=scene)
+        level = sigma / 255 * white / scale.span
+        if level > 1:
+            raise UsageError("the sigma is wider than all of the data: it is in 255ths of white")
+        return self.store.add(layers, (scale.black, scale.white), level, scene)

@@ -2,6 +2,9 @@
 
 import csv
 import pickle
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -43,6 +46,18 @@ class RunFolder:
     def __init__(self, output: Path) -> None:
         self.path = output.with_name(f"{output.name}.run")
         self.state_file, self.log_file = self.path / "state.pt", self.path / "log.csv"
+
+    @contextmanager
+    def scratch(self, rank: int) -> Iterator[Path]:
+        """A folder for images that do not fit in memory. A killed run's is taken over."""
+        folder = self.path / f"images-{rank}"
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            yield folder
+        finally:
+            shutil.rmtree(folder)
+            with suppress(OSError):
+                self.path.rmdir()
 
     def save(self, state: dict[str, Any], log: list[Row]) -> None:
         with atomic_write(self.state_file) as stream:

@@ -16,14 +16,13 @@ from denoisecli.training.sources import Source
 _SAMPLE = Stage(batch=16, patch=96)
 _BATCHES = 12
 _LEAST_ERROR = (1 / 255) ** 2
-_TOLERANCE = 0.03
+_TOLERANCE = 0.1
 """In dB: what the default threshold may give up against the best one, to skip more blocks."""
 
 
 @dataclass(frozen=True)
 class Score:
     psnr: float
-    """Against the targets; under SURE and eSURE, from the loss's estimate of the true error."""
     skip_ratio: float
 
 
@@ -34,6 +33,13 @@ class Validation:
         self._batches = [
             make_batch(stream[i], objective.recipe, self._rng) for i in range(_BATCHES)
         ]
+
+    @property
+    def measure(self) -> str:
+        loss = self._objective.recipe.loss
+        if loss == "n2n":
+            return "PSNR against the other noisy image"
+        return "PSNR" if loss in ("mse", "l1") else "PSNR as the loss estimates it"
 
     @torch.no_grad()
     def score(self, threshold: float | None = DEFAULT_THRESHOLD) -> Score:

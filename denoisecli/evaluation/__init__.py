@@ -1,0 +1,1 @@
+"""Scores, reports and the SIDD and DND benchmarks."""
