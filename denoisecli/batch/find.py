@@ -36,9 +36,13 @@ def pictures_in(root: Path, output: Path) -> Iterator[Path]:
             records = (*records, folder)
         files = without_results([entry for entry in entries if _is_candidate(entry)])
         yield from (path for path in files if not any(record.lists(r, path) for r in records))
-        for entry in reversed(entries):
-            if os.path.isdir(entry) and not entry.name.startswith("."):  # noqa: PTH112
-                pending.insert(0 if entry.is_symlink() else len(pending), (entry, records))
+        folders = [each for each in entries if is_folder(each) and not each.name.startswith(".")]
+        for entry in reversed(without_results(folders)):
+            pending.insert(0 if entry.is_symlink() else len(pending), (entry, records))
+
+
+def is_folder(path: Path) -> bool:
+    return os.path.isdir(path)  # noqa: PTH112 (Path.is_dir raises if it may not look.)
 
 
 def _is_candidate(path: Path) -> bool:

@@ -8,7 +8,7 @@ from itertools import count
 from pathlib import Path
 
 from denoisecli import images
-from denoisecli.batch.find import pictures_in, split_name, without_results
+from denoisecli.batch.find import is_folder, pictures_in, split_name, without_results
 from denoisecli.batch.jobs import RESULT_SUFFIX, Job
 from denoisecli.errors import DenoiseError, UsageError
 from denoisecli.images import formats
@@ -20,7 +20,7 @@ def plan(inputs: Sequence[Path], output: str | None, format_name: str | None) ->
     extension = None if format_name is None else "." + format_name.lower().lstrip(".")
     if extension is not None and extension not in OUTPUT_EXTENSIONS:
         raise UsageError(f"--format {format_name} cannot be written; choose from {OUTPUT_NAMES}")
-    alone = len(inputs) == 1 and not _is_folder(inputs[0])
+    alone = len(inputs) == 1 and not is_folder(inputs[0])
     if output is not None and _names_a_file(output, alone):
         if not alone:
             raise UsageError(f"-o {output}: several pictures need a folder, not a file")
@@ -34,13 +34,9 @@ def plan(inputs: Sequence[Path], output: str | None, format_name: str | None) ->
     return _protect_inputs(_without_collisions(jobs))
 
 
-def _is_folder(path: Path) -> bool:
-    return os.path.isdir(path)  # noqa: PTH112 (Path.is_dir raises if it may not look.)
-
-
 def _names_a_file(output: str, alone: bool) -> bool:
     path = Path(output)
-    if output.endswith(("/", os.sep)) or _is_folder(path):
+    if output.endswith(("/", os.sep)) or is_folder(path):
         return False
     return bool(split_name(path.name)[1] or (alone and path.suffix) or os.path.lexists(path))
 
@@ -60,7 +56,7 @@ def _destinations(inputs: Sequence[Path], output: Path | None) -> Iterator[tuple
     if output is not None and len(given) > 1:
         given = [path for path in given if os.path.realpath(path) != os.path.realpath(output)]
     for path in without_results(given):
-        if not _is_folder(path):
+        if not is_folder(path):
             root = path.parent if output is None else output
             beside = os.path.realpath(root) == os.path.realpath(path.parent)
             yield path, root / (split_name(path.name)[0] + RESULT_SUFFIX * beside), root
@@ -78,7 +74,7 @@ def _job(source: Path, stem: Path, extension: str | None, record_folder: Path | 
     own = split_name(source.name)[1]
     try:
         with images.blaming(source, "cannot be read"):
-            if _is_folder(source):
+            if is_folder(source):
                 next(source.iterdir(), None)
             size = source.stat().st_size
             found = images.identify(source) if source.is_file() else None

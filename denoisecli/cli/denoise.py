@@ -1,10 +1,12 @@
 """`denoise FILE...`: the main command."""
 
+import json
 import os
+import sys
 import time
 from collections import Counter
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -114,7 +116,10 @@ def _run(planned: "list[Job]", asked: "Options", as_json: bool, quiet: bool) -> 
             step, shares[job.target] = done - shares.get(job.target, 0), done
             bar.update(task, advance=step * job.size, description=_shown(job.source.name))
 
-        with closing(run(jobs, asked, share, _notifier(quiet), advance)) as results:
+        # A codec that prints its own warning must not get in among the JSON.
+        json_stream = sys.stdout if as_json else None
+        results = run(jobs, asked, share, _notifier(quiet), advance)
+        with redirect_stdout(sys.stderr), closing(results):
             for result in results:
                 statuses[result.status] += 1
                 if result.status == "done":
@@ -123,7 +128,9 @@ def _run(planned: "list[Job]", asked: "Options", as_json: bool, quiet: bool) -> 
                 else:  # Time was not spent on it, so it must not count towards the time left.
                     remaining -= result.job.size
                     bar.update(task, total=remaining)
-                _report(result, as_json, quiet, alone=len(planned) == 1)
+                if json_stream is not None:
+                    print(_as_json(result), file=json_stream, flush=True)
+                _report(result, quiet, alone=len(planned) == 1)
     if len(planned) > 1 and not quiet:
         counts = ", ".join(f"{statuses[name]} {name}" for name in ("done", "skipped", "failed"))
         who = f"process {share.rank + 1} of {share.processes}: " if share.processes > 1 else ""
@@ -143,23 +150,25 @@ def _notifier(quiet: bool) -> Callable[[str], None]:
     return (lambda _: None) if quiet else console.say
 
 
-def _report(result: "Result", as_json: bool, quiet: bool, alone: bool) -> None:
+def _as_json(result: "Result") -> str:
+    return json.dumps(
+        {
+            "input": str(result.job.source),
+            "output": str(result.job.target),
+            "status": result.status,
+            "model": result.model,
+            "skip_ratio": result.skip_ratio,
+            "seconds": round(result.seconds, 3),
+            "error": result.error,
+            "dropped": result.dropped,
+        }
+    )
+
+
+def _report(result: "Result", quiet: bool, alone: bool) -> None:
     from denoisecli.cli import console
 
     job = result.job
-    if as_json:
-        console.print_json(
-            {
-                "input": str(job.source),
-                "output": str(job.target),
-                "status": result.status,
-                "model": result.model,
-                "skip_ratio": result.skip_ratio,
-                "seconds": round(result.seconds, 3),
-                "error": result.error,
-                "dropped": result.dropped,
-            }
-        )
     if result.error:
         console.say(_shown(f"denoise: {result.error}"), "red")
     if quiet:

@@ -96,6 +96,5 @@ def blaming(path: Path, failure: str) -> Iterator[None]:
     except Exception as error:  # Codec libraries report damage with every type of exception.
         if isinstance(error, OSError) and error.strerror:
             raise DenoiseError(f"{path}: {error.strerror}") from error
-        parts = [each.decode() if isinstance(each, bytes) else str(each) for each in error.args]
-        cause = " ".join(" ".join(parts).split()) or type(error).__name__
+        cause = " ".join(str(error).split()) or type(error).__name__
         raise DenoiseError(f"{path}: {failure}: {cause}") from error

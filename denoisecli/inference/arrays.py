@@ -13,8 +13,8 @@ from denoisecli.inference.engine import Denoised, Denoiser, Progress
 from denoisecli.inference.levels import Levels, choose_levels
 from denoisecli.inference.settings import Scale
 
-_SHOWN = (-0.5, 1.5)
-"""What a blind network is shown of the scale. Whatever lies beyond is set aside and added back."""
+_SHOWN, _SHOWN_WITH_SIGMA = (-0.5, 1.5), (-3.0, 4.0)
+"""What a network is shown of the scale. A value beyond it is clipped for the network, and kept."""
 _MEAN_TOLERANCE = 0.005
 _BRIGHTNESS_BINS = 24
 _FEW_PIXELS = 200
@@ -133,31 +133,30 @@ def _denoise_group(
         return denoiser.run(stored, levels.scale)
     alpha = frame.pixels[..., frame.alphas[0], None] if frame.alphas else None
     holes = _holes(stored, alpha, frame.premultiplied)
-    divided = alpha is not None and frame.premultiplied and group[0] == 0
-    cover = None
-    if alpha is not None and divided and (alpha < frame.white).any():
-        cover = np.where(alpha > 0, alpha / np.float32(frame.white), 1).astype(np.float32)
+    if alpha is None or not frame.premultiplied or group[0] or (alpha >= frame.white).all():
+        alpha = None  # From here on, it is an alpha that the values were multiplied by.
 
-    if levels.ordinary and cover is None and holes is None:
+    if levels.ordinary and alpha is None and holes is None:
         run = denoiser.run(stored, levels.scale, progress)
         if frame.declared_white is not None:
             np.minimum(run.pixels, int(frame.white), out=run.pixels)
         if stored.shape[2] == 3 or _mean_is_kept(stored, run.pixels):
             return run
-        removed = (stored - run.pixels.astype(np.float64)) / levels.scale.span
+        removed = (stored - run.pixels.astype(_precision(stored))) / levels.scale.span
+        changeable = np.ones(stored.shape, bool)
     else:
-        run = _find_noise(denoiser, stored, levels, holes, cover, progress)
+        cover = None if alpha is None else np.where(alpha > 0, alpha / np.float32(frame.white), 1)
+        run, changeable = _find_noise(denoiser, stored, levels, holes, cover, progress)
         removed = run.pixels
-    if stored.shape[2] == 1:
-        known = True if holes is None else ~holes
-        removed -= removed.mean(where=known, dtype=np.float64) if np.any(known) else 0
-    result = np.empty(stored.shape, stored.dtype)
+    if stored.shape[2] == 1 and changeable.any():
+        removed -= removed.mean(where=changeable, dtype=np.float64)
+    result = stored.copy()
     for band in samples.bands(stored):
         values = stored[band] - removed[band] * _precision(stored)(levels.scale.span)
-        result[band] = samples.cast(values, stored.dtype, frame.white)
-    if holes is not None:
-        np.copyto(result, stored, where=holes)
-    if alpha is not None and divided and stored.dtype.kind == "u":
+        np.copyto(
+            result[band], samples.cast(values, stored.dtype, frame.white), where=changeable[band]
+        )
+    if alpha is not None and stored.dtype.kind == "u":
         np.minimum(result, np.maximum(alpha, stored), out=result)
     return replace(run, pixels=result)
 
@@ -189,20 +188,24 @@ def _find_noise(
     holes: np.ndarray | None,
     cover: np.ndarray | None,
     progress: Progress,
-) -> Denoised:
-    """The engine's answer, with what to remove from `stored`, in spans, in place of pixels."""
+) -> tuple[Denoised, np.ndarray]:
+    """The engine's answer, with what to remove from `stored`, in spans, in place of its pixels;
+    and which samples it saw as they are, since only those may change."""
     scale, blind = levels.scale, not denoiser.settings.has_sigma
-    seen = np.empty(stored.shape, np.float32)
+    seen, changeable = np.empty(stored.shape, np.float32), np.empty(stored.shape, bool)
     for band in samples.bands(stored):
         values = stored[band].astype(_precision(stored))
         if holes is not None:
             np.copyto(values, scale.black, where=holes[band])
         if cover is not None:
             values /= cover[band]
-        values = levels.encode((values - scale.black) / scale.span)
-        seen[band] = values.clip(*_SHOWN) if blind else values.clip(-3, 4)
+        with np.errstate(over="ignore"):
+            values = levels.encode((values - scale.black) / scale.span)
+        seen[band] = shown = values.clip(*(_SHOWN if blind else _SHOWN_WITH_SIGMA))
+        changeable[band] = shown == values
     if holes is not None:
         seen = _filled(seen, ~holes)
+        changeable &= ~holes
     # A sigma in counts must mean the same, so the engine is given the span and not 0 to 1.
     unit = 1.0 if blind else scale.span
     seen *= unit
@@ -214,7 +217,7 @@ def _find_noise(
         _keep_brightness(seen, run.pixels, holes)
     if cover is not None:
         seen *= cover
-    return replace(run, pixels=seen)
+    return replace(run, pixels=seen), changeable
 
 
 def _filled(values: np.ndarray, known: np.ndarray) -> np.ndarray:

@@ -13,7 +13,10 @@ _TAIL = 0.1
 _NARROW = 1 / 4
 _BLIND_OVERSHOOT, _GAUSSIAN_OVERSHOOT = 0.5, 2.0
 """How far beyond black and white, in spans, noise that was never clipped can reach."""
+_FARTHEST_OUTLIER = 100
 _HEADROOM = 0.05
+_LARGEST = 1e300
+"""Beyond this, the arithmetic on a range would overflow."""
 _KNEE = 0.7
 _WIDEST_RATIO = 1e5
 
@@ -48,27 +51,38 @@ def choose_levels(
         return Levels(full, ordinary=True)
     lowest, highest = _extremes(planes)
     if not lowest < highest:
-        return Levels(Scale(lowest - white / 2, lowest + white / 2, white))
+        reach = max(white, abs(lowest))
+        return Levels(Scale(lowest - reach, lowest + reach, white))
     overshoot = white * (_GAUSSIAN_OVERSHOOT if known_sigma else _BLIND_OVERSHOOT)
     bounded = -overshoot <= lowest and highest <= white + overshoot
-    if known_sigma:  # The noise is Gaussian in the stored values, so they may only be scaled.
-        fills = bounded and highest - lowest >= _NARROW * white
-        return Levels(full if fills else Scale(lowest, highest, white), ordinary=True)
+    spread = highest - lowest >= _NARROW * white
+    if spread and bounded and (known_sigma or eight_bit):
+        return Levels(full, ordinary=True)
 
     sample = _sample(planes)
-    low, middle, high = map(float, np.percentile(sample, [_TAIL, 50, 100 - _TAIL]))
-    if not low < high:
-        low, high = lowest, highest
-    looks_like_hdr = first.dtype.kind == "f" and first.shape[2] == 3 and high > 10 * middle > 0
-    if high > 0 and (linear or (looks_like_hdr and not bounded)):
+    low, high = _bulk(sample, lowest, highest)
+    if known_sigma:  # The noise is Gaussian in the stored values, so they may only be scaled.
+        if highest - lowest < _FARTHEST_OUTLIER * (high - low):
+            return Levels(Scale(lowest, highest, white), ordinary=True)
+    elif high > 0 and (linear or (not bounded and _looks_like_hdr(first, sample, high))):
         knee = max(_KNEE * float(np.median(np.abs(sample))) / high, 1 / _WIDEST_RATIO)
         return Levels(Scale(0, high, white), knee=knee)
-    if eight_bit and highest - lowest >= _NARROW * white:
-        return Levels(full, ordinary=True)
     if low >= -overshoot and high <= white + overshoot and high - low >= _NARROW * white:
         return Levels(full, ordinary=bounded)
     margin = _HEADROOM * (high - low)
     return Levels(Scale(low - margin, high + margin, white))
+
+
+def _bulk(sample: np.ndarray, lowest: float, highest: float) -> tuple[float, float]:
+    """The range of nearly all values. The very lowest and highest often stand for no data."""
+    inner = sample[(sample > lowest) & (sample < highest)]
+    low, high = np.percentile(inner, [_TAIL, 100 - _TAIL]) if inner.size else (0, 0)
+    return (float(low), float(high)) if low < high else (lowest, highest)
+
+
+def _looks_like_hdr(plane: np.ndarray, sample: np.ndarray, high: float) -> bool:
+    in_colour = plane.dtype.kind == "f" and plane.shape[2] == 3
+    return in_colour and high > 10 * float(np.median(sample)) > 0
 
 
 def _finite(values: np.ndarray) -> np.ndarray:
@@ -85,7 +99,8 @@ def _extremes(planes: Sequence[np.ndarray]) -> tuple[float, float]:
             low, high = values.min(), values.max()
         lows.append(float(low))
         highs.append(float(high))
-    return min(lows, default=0.0), max(highs, default=0.0)
+    low, high = np.clip([min(lows, default=0), max(highs, default=0)], -_LARGEST, _LARGEST)
+    return float(low), float(high)
 
 
 def _sample(planes: Sequence[np.ndarray]) -> np.ndarray:

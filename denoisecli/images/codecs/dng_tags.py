@@ -27,9 +27,6 @@ _STALE = frozenset(
     }
 )
 _D65 = 21
-_SRGB_FROM_XYZ = np.array(
-    [[3.2406, -1.5372, -0.4986], [-0.9689, 1.8758, 0.0415], [0.0557, -0.2040, 1.0570]]
-)
 _MAP_POLYNOMIAL = 8
 
 
@@ -51,37 +48,39 @@ def left_behind(source: Directory) -> list[str]:
     )
 
 
-def describe(source: Directory, raw: Any, balance: np.ndarray) -> Directory:
-    tags, sizes = exif.descriptive(source), raw.sizes
+def _common(source: Directory) -> Directory:
+    tags = exif.descriptive(source)
     tags.fields |= source.only({Tag.XMP, Tag.IPTC}).fields
-    if Tag.DNG_VERSION in source:
-        stored = sensor_directory(source)
-        for each in (source, stored):
-            tags.fields |= each.only(_DNG).without(_STALE).fields
-        _keep_unapplied_opcodes(tags)
-        if _CROP_ORIGIN in tags and _CROP_SIZE in tags:
-            top, left = (stored.numbers(_ACTIVE_AREA) or [0, 0])[:2]
-            x, y = tags.numbers(_CROP_ORIGIN)
-            _set_crop(tags, (left + x, top + y), tags.numbers(_CROP_SIZE), sizes)
-        return tags
+    return tags
+
+
+def from_dng(source: Directory, sizes: Any) -> Directory:
+    """`sizes` are LibRaw's."""
+    tags, stored = _common(source), sensor_directory(source)
+    for each in (source, stored):
+        tags.fields |= each.only(_DNG).without(_STALE).fields
+    _keep_unapplied_opcodes(tags)
+    if _CROP_ORIGIN in tags and _CROP_SIZE in tags:
+        top, left = (stored.numbers(_ACTIVE_AREA) or [0, 0])[:2]
+        x, y = tags.numbers(_CROP_ORIGIN)
+        _set_crop(tags, (left + x, top + y), tags.numbers(_CROP_SIZE), sizes)
+    return tags
+
+
+def from_libraw(
+    source: Directory, sizes: Any, camera_from_xyz: np.ndarray | None, balance: np.ndarray
+) -> Directory:
+    """For a maker's own format. A monochrome sensor has no matrix."""
+    tags = _common(source)
     tags.set(_CAMERA, Kind.ASCII, raw_tags.camera_name(source).encode() + b"\0")
-    if raw.num_colors == 3:
-        tags.set(_MATRIX, Kind.SIGNED_RATIONAL, _camera_from_xyz(raw).round(4).ravel().tolist())
+    if camera_from_xyz is not None:
+        tags.set(_MATRIX, Kind.SIGNED_RATIONAL, camera_from_xyz.round(4).ravel().tolist())
         tags.set(_ILLUMINANT, Kind.SHORT, [_D65])
         tags.set(_NEUTRAL, Kind.RATIONAL, (1 / balance).tolist())
     if sizes.crop_width and sizes.crop_height:
         origin = (sizes.crop_left_margin, sizes.crop_top_margin)
         _set_crop(tags, origin, [sizes.crop_width, sizes.crop_height], sizes)
     return tags
-
-
-def _camera_from_xyz(raw: Any) -> np.ndarray:
-    """LibRaw's own matrix for the camera, else the file's, else sRGB's, as LibRaw assumes."""
-    if raw.rgb_xyz_matrix.any():
-        return np.array(raw.rgb_xyz_matrix[:3], float)
-    srgb_from_camera = raw.color_matrix[:, :3] if raw.color_matrix.any() else np.eye(3)
-    daylight = np.array(raw.daylight_whitebalance[:3])[:, None]
-    return np.asarray(np.linalg.solve(srgb_from_camera, _SRGB_FROM_XYZ) / daylight)
 
 
 def _set_crop(tags: Directory, origin: tuple[float, float], size: list[float], sizes: Any) -> None:

@@ -17,7 +17,8 @@ _LUMINANCE = np.array([0.2126, 0.7152, 0.0722], np.float32)
 def read(path: Path) -> Picture:
     budget = Budget()
     with path.open("rb") as stream:
-        for part in OpenEXR.File(stream, header_only=True).parts:
+        headers = OpenEXR.File(stream, header_only=True).parts
+        for part in headers:
             low, high = (corner.astype(int) for corner in part.header["dataWindow"])
             width, height = (high - low + 1).tolist()
             budget.claim(width, height, len(part.header["channels"]))
@@ -25,7 +26,7 @@ def read(path: Path) -> Picture:
                 raise UnsupportedError("a deep EXR cannot be denoised")
         stream.seek(0)
         file = OpenEXR.File(stream, separate_channels=True)
-    if not file.parts:
+    if len(file.parts) < max(len(headers), 1):  # The library leaves out a part that it cannot read.
         raise ValueError("its pixels cannot be decoded")
     parts = [(dict(part.header), _planes(part)) for part in file.parts]
     frames = [

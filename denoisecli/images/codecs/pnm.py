@@ -54,4 +54,5 @@ def write(picture: Picture, output: Output) -> None:
             image = NetpbmFile.fromdata(pixels == 0, magicnumber="P4", maxval=white)
         else:
             image = NetpbmFile.fromdata(pixels, magicnumber="P5", maxval=white)
-        image.write(output.stream)
+        image.write(stream := io.BytesIO())  # It writes from the start of whatever it is given.
+        output.stream.write(stream.getbuffer())

@@ -1,0 +1,120 @@
+"""DNGs of a simulated sensor. Run as a module, this measures the gain on them:
+
+python -m tests.images.sensor [--model MODEL]
+"""
+
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import rawpy
+import skimage.data
+import tifffile
+
+from denoisecli.cli.main import run
+from denoisecli.images.colour import decode_srgb
+from tests.images.pictures import psnr
+
+BAYER = np.array([[0, 1], [1, 2]])
+X_TRANS = np.array(
+    [list(map(int, row)) for row in ("110112", "112110", "201021", "112110", "110112", "021201")]
+)
+SENSORS = {"Bayer": BAYER, "X-Trans": X_TRANS, "linear": None}
+BLACK, WHITE = 1024, 16383
+NEUTRAL = np.array([0.5, 1, 0.65])
+CAMERA_FROM_XYZ = np.array([[0.7, -0.1, -0.09], [-0.44, 1.25, 0.21], [-0.08, 0.2, 0.58]])
+XYZ_FROM_SRGB = np.array(
+    [[0.4124, 0.3576, 0.1805], [0.2126, 0.7152, 0.0722], [0.0193, 0.1192, 0.9505]]
+)
+
+
+def rationals(values):
+    return [part for value in np.ravel(values) for part in (round(value * 10000), 10000)]
+
+
+def write_dng(path, srgb, pattern=BAYER, stops=0.0, electrons=None, tags=(), colours=(0, 1, 2)):
+    """Photograph an 8-bit picture. `electrons` fill a site; without them there is no noise."""
+    matrix = CAMERA_FROM_XYZ @ XYZ_FROM_SRGB
+    matrix /= matrix.sum(axis=1, keepdims=True)
+    light = (decode_srgb(srgb / 255) @ matrix.T).clip(0) * NEUTRAL * 2.0**stops
+    if pattern is not None:
+        rows, columns = np.indices(light.shape[:2])
+        light = light[rows, columns, pattern[rows % len(pattern), columns % len(pattern)] % 3]
+    if electrons:
+        random = np.random.default_rng(0)
+        light = (random.poisson(light * electrons) + random.normal(0, 2, light.shape)) / electrons
+    counts = np.rint(BLACK + light * (WHITE - BLACK)).clip(0, WHITE).astype(np.uint16)
+    channels = 3 if pattern is None else 1
+    tags = [
+        (271, "s", 0, "Simulated"),
+        (272, "s", 0, "Simulated One"),
+        (50706, "B", 4, (1, 4, 0, 0)),
+        (50708, "s", 0, "Simulated One"),
+        (50714, "H", channels, (BLACK,) * channels),
+        (50717, "H", channels, (WHITE,) * channels),
+        (50721, "2i", 9, rationals(CAMERA_FROM_XYZ)),
+        (50728, "2I", 3, rationals(NEUTRAL)),
+        (50778, "H", 1, 21),
+        *tags,
+    ]
+    if pattern is not None:
+        tags.append((33421, "H", 2, pattern.shape))
+        tags.append((33422, "B", pattern.size, pattern.ravel().tolist()))
+        tags.append((50710, "B", len(colours), colours))
+    layout = {"photometric": 32803} if channels == 1 else {"photometric": 34892, "planarconfig": 1}
+    tifffile.imwrite(path, counts, extratags=tags, metadata=None, **layout)
+    return path
+
+
+def develop(path, **options):
+    """LibRaw's picture with the camera's white balance, in levels of 255."""
+    options = {"use_camera_wb": True, "no_auto_bright": True, "output_bps": 16} | options
+    with path.open("rb") as stream, rawpy.imread(stream) as raw:
+        return raw.postprocess(**options) / 257
+
+
+def local_difference(first, second, side=32):
+    """The largest difference between the means of two pictures' blocks."""
+    height, width = (length // side for length in first.shape[:2])
+    blocks = (first - second)[: height * side, : width * side]
+    return np.abs(blocks.reshape(height, side, width, side, -1).mean(axis=(1, 3))).max()
+
+
+def measure(folder, srgb, pattern, stops, electrons, arguments=()):
+    """The developed PSNR before and after, and how far local means moved."""
+    clean = write_dng(folder / "clean.dng", srgb, pattern, stops)
+    noisy = write_dng(folder / "noisy.dng", srgb, pattern, stops, electrons)
+    assert run([str(noisy), "--overwrite", "--quiet", *arguments]) == 0
+    files = (clean, noisy, folder / "noisy_denoised.dng")
+    reference, before, after = (
+        develop(path, adjust_maximum_thr=0, gamma=(2.4, 12.92)) for path in files
+    )
+    moved = local_difference(develop(files[1]), develop(files[2]))
+    return psnr(before, reference, 255), psnr(after, reference, 255), moved
+
+
+def square(photo, side=516):
+    """LibRaw demosaics no X-Trans frame under 512 pixels a side."""
+    return np.pad(photo, ((0, side), (0, side), (0, 0)), "symmetric")[:side, :side]
+
+
+def main(arguments):
+    photos = [skimage.data.astronaut(), skimage.data.coffee(), skimage.data.chelsea()]
+    photos = [square(photo) for photo in photos]
+    print("| sensor | stops | electrons at white | noisy dB | denoised dB | largest local shift |")
+    print("|---|---|---|---|---|---|")
+    with tempfile.TemporaryDirectory() as folder:
+        for name, pattern in SENSORS.items():
+            for stops, electrons in ((0, 4000), (0, 1000), (-2, 4000), (-2, 1000)):
+                rows = [
+                    measure(Path(folder), photo, pattern, stops, electrons, arguments)
+                    for photo in photos
+                ]
+                (before, after, _), moved = np.mean(rows, axis=0), np.max(rows, axis=0)[2]
+                figures = f"{before:.1f} | {after:.1f} | {moved:.1f}"
+                print(f"| {name} | {stops} | {electrons} | {figures} |", flush=True)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
