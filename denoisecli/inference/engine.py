@@ -1,5 +1,6 @@
 """The one engine behind the command, the Python API, `eval` and `bench`."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -12,14 +13,17 @@ from denoisecli.checkpoints.locate import default_model
 from denoisecli.errors import DenoiseError
 from denoisecli.inference.devices import CPU, has_fast_bfloat16, pick_device, reuse_freed_memory
 from denoisecli.inference.model import Model, load_model
-from denoisecli.inference.routing import choose_blocks, sample_patches
+from denoisecli.inference.routing import choose_blocks, large_sample, small_sample
 from denoisecli.inference.settings import DEFAULT_STRENGTH, Scale, Settings
-from denoisecli.inference.strength import SMOOTHING_MARGIN, apply_strength, sigma_factor
+from denoisecli.inference.sigma import KnownNoise
+from denoisecli.inference.strength import Blend, fit_blend, sigma_factor
 from denoisecli.inference.tiles import plan_tiles
+from denoisecli.networks import Network
 
 _TILE = 1024
 _SMALLEST_RETRY_TILE = 128
 
+Route = tuple[bool, ...] | None
 Progress = Callable[[float], None]
 """Is told the share of the image that is done."""
 
@@ -28,16 +32,12 @@ Progress = Callable[[float], None]
 class Denoised:
     pixels: np.ndarray
     model: str
-    route: tuple[bool, ...] | None
+    route: Route
     """Which of a DRDN's blocks ran."""
 
     @property
     def skip_ratio(self) -> float | None:
         return None if self.route is None else self.route.count(False) / len(self.route)
-
-
-class _NotFinite(RuntimeError):
-    pass
 
 
 class Denoiser:
@@ -62,18 +62,17 @@ class Denoiser:
         Integers are rounded and clipped to their type; floats are not clipped.
         """
         model = self.model_for(pixels.shape[2])
-        sigma = self._sigma(scale) if model.network.conditioned else None
-        if self.settings.strength == 0 or sigma == 0:
+        known = self._known_noise(model, pixels, scale) if model.network.conditioned else None
+        if self.settings.strength == 0 or (known and known.sigma == 0):
             return Denoised(pixels.copy(), model.name, (False,) * model.network.gate_count or None)
         while True:
             try:
                 with torch.inference_mode():
-                    return self._attempt(model, pixels, scale, sigma, progress)
+                    return self._attempt(model, pixels, scale, known, progress)
             except (RuntimeError, MemoryError) as error:
                 self._fall_back(error)
 
-    def _sigma(self, scale: Scale) -> float:
-        """The noise level to tell the network, as a share of the scale's span."""
+    def _known_noise(self, model: Model, pixels: np.ndarray, scale: Scale) -> KnownNoise:
         sigma, counts = self.settings.sigma, self.settings.sigma_counts
         if counts is None:
             assert sigma is not None
@@ -83,43 +82,67 @@ class Denoiser:
                 f"a sigma of {counts:g} in the image's own numbers is wider than all of its data;"
                 " --sigma is in 255ths of white, --sigma-counts in those numbers"
             )
-        return counts / scale.span * sigma_factor(self.settings.strength)
+        low, high = model.description.sigma_range or (0, math.inf)
+        whole_range = (scale.black, scale.white) == (0, scale.declared_white)
+        clipped = whole_range and pixels.min() >= 0 and pixels.max() <= scale.white
+        factor = sigma_factor(self.settings.strength)
+        return KnownNoise(counts / scale.span, factor, (low / 255, high / 255), bool(clipped))
 
     def _attempt(
         self,
         model: Model,
         pixels: np.ndarray,
         scale: Scale,
-        sigma: float | None,
+        known: KnownNoise | None,
         progress: Progress | None,
     ) -> Denoised:
-        strength, level = self.settings.strength, None
-        if sigma is not None:
-            scale, sigma = _within_training(scale, sigma, model.description.sigma_range)
-            strength, level = DEFAULT_STRENGTH, torch.tensor([sigma], device=self.device)
-        route = None
-        if model.network.gate_count:
-            patches = self._tensor(_normalised(sample_patches(pixels), scale))
-            fit = model.description.threshold_fit or ThresholdFit()
-            route = choose_blocks(model.on(self.device), fit, patches, 1 - strength)
-
         # bfloat16 holds 8-bit levels exactly; finer data would come back with its steps.
         coarse = pixels.dtype == np.uint8 and (scale.black, scale.white) == (0, 255)
         halved = coarse and self.device == CPU and has_fast_bfloat16(CPU)
         network = model.on(self.device, torch.bfloat16 if halved else torch.float32)
-        margin = network.margin(route) + SMOOTHING_MARGIN * (strength > DEFAULT_STRENGTH)
+        route, blend = (None, Blend()) if known else self._steer(model, network, pixels, scale)
+
+        def find_noise(image: np.ndarray, sigma: float = 0) -> np.ndarray:
+            return self._noise(network, image[None], route, sigma)[0]
+
+        margin = network.margin(route) + (known or blend).margin
         tiles = plan_tiles(pixels.shape[0], pixels.shape[1], self._tile, margin, network.stride)
         result = np.empty(pixels.shape, pixels.dtype)
         for done, tile in enumerate(tiles, start=1):
             image = _normalised(pixels[tile.window], scale)
-            noise = network(self._tensor(image[None]), level, route)[0].permute(1, 2, 0)
-            if not noise.sum().isfinite():
-                raise _NotFinite("the network's result is not finite")
-            removed = apply_strength(image, noise.cpu().numpy(), strength)[tile.core_in_window]
+            noise = known.find(image, find_noise) if known else find_noise(image)
+            removed = blend.removed(image, noise)[tile.core_in_window]
             _subtract(pixels[tile.core], removed, scale, out=result[tile.core])
             if progress is not None:
                 progress(done / len(tiles))
         return Denoised(result, model.name, route)
+
+    def _steer(
+        self, model: Model, network: Network, pixels: np.ndarray, scale: Scale
+    ) -> tuple[Route, Blend]:
+        """Turn the strength into blocks and a blend, from samples of the whole image."""
+        strength = self.settings.strength
+        sample = _normalised(small_sample(pixels), scale)
+        usual = route = None
+        if network.gate_count:
+            fit = model.description.threshold_fit or ThresholdFit()
+            usual, route = choose_blocks(
+                model.on(self.device), fit, self._tensor(sample), 1 - strength
+            )
+        if strength <= DEFAULT_STRENGTH and route == usual:
+            return route, Blend(strength / DEFAULT_STRENGTH)
+        if strength > DEFAULT_STRENGTH:
+            sample = _normalised(large_sample(pixels), scale)
+        found = {each: self._noise(network, sample, each) for each in {usual, route}}
+        return route, fit_blend(strength, list(sample), found[usual], found[route])
+
+    def _noise(
+        self, network: Network, images: np.ndarray, route: Route, sigma: float = 0
+    ) -> np.ndarray:
+        noise = network(self._tensor(images), torch.tensor([sigma], device=self.device), route)
+        if not noise.sum().isfinite():
+            raise RuntimeError("the network's result is not finite")
+        return noise.permute(0, 2, 3, 1).cpu().numpy()
 
     def _tensor(self, images: np.ndarray) -> Tensor:
         return torch.from_numpy(images).permute(0, 3, 1, 2).to(self.device)
@@ -135,17 +158,6 @@ class Denoiser:
             self.device, self._tile = CPU, self.settings.tile or _TILE
         else:
             raise DenoiseError(f"cannot denoise: {cause}") from error
-
-
-def _within_training(
-    scale: Scale, sigma: float, trained: tuple[float, float] | None
-) -> tuple[Scale, float]:
-    """Scale the image about mid-grey until its noise is of a level seen in training."""
-    if trained is None or trained[0] <= 255 * sigma <= trained[1]:
-        return scale, sigma
-    seen = min(max(sigma, trained[0] / 255), trained[1] / 255)
-    middle, half = (scale.black + scale.white) / 2, scale.span / 2 * sigma / seen
-    return Scale(middle - half, middle + half, scale.declared_white), seen
 
 
 def _normalised(pixels: np.ndarray, scale: Scale) -> np.ndarray:

@@ -1,13 +1,20 @@
 """What `--strength` does beyond choosing blocks."""
 
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
 import numpy as np
 
 from denoisecli.inference.settings import DEFAULT_STRENGTH
 
 _RADIUS = 4
-_FLATTEN = 12.0
-"""Detail whose variance is this many times that of the noise removed near it is halved."""
-SMOOTHING_MARGIN = 2 * _RADIUS
+_FLATTEN = 60 / 255
+"""Detail is halved where its variance is this many times the amplitude of the noise near it."""
+_LEAST_AT_FULL = 1.12
+"""What strength 1 removes, as a multiple of what the default does."""
+_UNSEEN = 2 / 255
+"""Taking more than all of the noise puts it back inverted, so the excess is held to this RMS."""
 
 
 def sigma_factor(strength: float) -> float:
@@ -15,32 +22,63 @@ def sigma_factor(strength: float) -> float:
     return float(np.interp(strength, (0, DEFAULT_STRENGTH, 1), (0, 1, 3)))
 
 
-def apply_strength(image: np.ndarray, noise: np.ndarray, strength: float) -> np.ndarray:
-    """What to remove from `image`, given the `noise` that a network found in it.
+@dataclass(frozen=True)
+class Blend:
+    """What is removed: the noise found, plus a share of the faint detail near it, times a gain."""
 
-    Below the default, a share of that noise. Above it, also the faint detail that is left where
-    noise was found: subtracting more than all of the noise would put it back, inverted.
+    gain: float = 1
+    smoothing: float = 0
+
+    @property
+    def margin(self) -> int:
+        return 2 * _RADIUS * (self.smoothing > 0)
+
+    def removed(self, image: np.ndarray, noise: np.ndarray) -> np.ndarray:
+        if self.smoothing:
+            noise = noise + self.smoothing * _faint_detail(image, noise)
+        return noise if self.gain == 1 else self.gain * noise
+
+
+def fit_blend(
+    strength: float, images: Sequence[np.ndarray], usual: np.ndarray, found: np.ndarray
+) -> Blend:
+    """Make the RMS that is removed from sample `images` rise evenly with the strength.
+
+    `usual` is the noise that the default's blocks find in them, `found` what this strength's do.
+    More blocks are more exact, not always stronger, so the blend makes up the difference.
     """
-    if strength == DEFAULT_STRENGTH:
-        return noise
+    default = _rms(usual)
     if strength < DEFAULT_STRENGTH:
-        return noise * np.float32(strength / DEFAULT_STRENGTH)
-    excess = (strength - DEFAULT_STRENGTH) / (1 - DEFAULT_STRENGTH)
-    removed: np.ndarray = noise + np.float32(excess**0.75) * _faint_detail(image - noise, noise)
-    return removed
+        wanted = default * strength / DEFAULT_STRENGTH
+        return Blend(min(1, wanted / _rms(found)))
+
+    smoothest = _rms(usual + np.stack(list(map(_faint_detail, images, usual))))
+    full = max(smoothest, _LEAST_AT_FULL * default)
+    wanted = float(np.interp(strength, (DEFAULT_STRENGTH, 1), (default, full)))
+    detail = np.stack(list(map(_faint_detail, images, found)))
+    # Solves rms(found + smoothing * detail) = wanted. Smoothing gets its share before any gain.
+    aim = float(np.interp(strength, (DEFAULT_STRENGTH, 1), (default, smoothest)))
+    a, b, c = _rms(detail) ** 2, float((found * detail).mean()), _rms(found) ** 2 - aim**2
+    smoothing = min(max((math.sqrt(max(b * b - a * c, 0)) - b) / a, 0), 1.5)
+    reached = _rms(found + smoothing * detail)
+    return Blend(min(wanted / reached, 1 + _UNSEEN / reached, 1.5), smoothing)
 
 
-def _faint_detail(clean: np.ndarray, noise: np.ndarray) -> np.ndarray:
-    """What a self-guided filter (He, Sun and Tang) takes from `clean`, sparing strong edges."""
+def _rms(values: np.ndarray) -> float:
+    return math.sqrt(np.square(values).mean(dtype=np.float64)) + 1e-9
+
+
+def _faint_detail(image: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """What a self-guided filter (He, Sun and Tang) takes from the result, sparing strong edges."""
     import cv2
 
     def local_mean(values: np.ndarray) -> np.ndarray:
         return cv2.blur(values, (2 * _RADIUS + 1,) * 2).reshape(values.shape)
 
+    clean = image - noise
     across = np.full((clean.shape[2], 1), 1 / clean.shape[2], np.float32)
     mean = local_mean(clean)
     variance = (local_mean(np.square(clean) @ across) - np.square(mean) @ across).clip(0)
-    tolerance = _FLATTEN * local_mean(np.square(noise) @ across).clip(0)
+    tolerance = _FLATTEN * np.sqrt(local_mean(np.square(noise) @ across).clip(0))
     flatness = tolerance / (variance + tolerance + np.float32(1e-6))
-    detail: np.ndarray = local_mean(flatness) * clean - local_mean(flatness * mean)
-    return detail
+    return local_mean(flatness) * clean - local_mean(flatness * mean)

@@ -44,7 +44,7 @@ class DRDNConfig:
     channels: int = 3
     fold: int = 2
     widths: tuple[int, ...] = (32, 64, 128)
-    growths: tuple[int, ...] = (16, 32, 32, 32, 32)
+    growths: tuple[int, ...] = (32, 32, 32, 32, 32)
     blocks: tuple[int, ...] = (1, 2, 3, 2, 1)
     block_convs: int = 2
     outer_convs: bool = False

@@ -132,7 +132,7 @@ class Trainer:
             skip_ratio = self.team.agree(outcome.skip_ratio)
             position.skip_ratio = _smoothed(position.skip_ratio, skip_ratio)
             if stage.skip_ratio is not None:
-                steered = position.alpha * math.exp(0.01 * (stage.skip_ratio - skip_ratio))
+                steered = position.alpha * math.exp(0.004 * (stage.skip_ratio - skip_ratio))
                 position.alpha = min(max(steered, stage.alpha / 30), stage.alpha * 30)
 
     def _validate(self, stage: Stage) -> None:
