@@ -16,7 +16,6 @@ class Options:
     settings: Settings = field(default_factory=Settings)
     quality: int | None = None
     overwrite: bool = False
-    compare: bool = False
     threads: int | None = None
 
 
@@ -32,10 +31,12 @@ class Job:
     """The source's bytes, which stand for its share of the work."""
     problem: str | None = None
     """Why the job cannot be done, if planning found out."""
+    comparison: Path | None = None
+    """Where `--compare` writes."""
 
     @property
-    def comparison(self) -> Path:
-        return self.target.with_name(self.target.stem + COMPARISON_SUFFIX)
+    def outputs(self) -> list[Path]:
+        return [self.target] if self.comparison is None else [self.target, self.comparison]
 
 
 @dataclass(frozen=True)
@@ -48,3 +49,4 @@ class Result:
     error: str | None = None
     dropped: tuple[str, ...] = ()
     """The names of what the source had and the output lacks."""
+    remarks: tuple[str, ...] = ()

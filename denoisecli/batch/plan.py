@@ -4,18 +4,20 @@ import os
 import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 
 from denoisecli import images
 from denoisecli.batch.find import is_folder, pictures_in, split_name, without_results
-from denoisecli.batch.jobs import RESULT_SUFFIX, Job
+from denoisecli.batch.jobs import COMPARISON_SUFFIX, RESULT_SUFFIX, Job
 from denoisecli.errors import DenoiseError, UsageError
 from denoisecli.images import formats
 from denoisecli.images.formats import OUTPUT_EXTENSIONS, OUTPUT_NAMES, Format
 
 
-def plan(inputs: Sequence[Path], output: str | None, format_name: str | None) -> list[Job]:
+def plan(
+    inputs: Sequence[Path], output: str | None, format_name: str | None, compare: bool = False
+) -> list[Job]:
     """`output` is as the user typed it, since a final slash makes it a folder."""
     extension = None if format_name is None else "." + format_name.lower().lstrip(".")
     if extension is not None and extension not in OUTPUT_EXTENSIONS:
@@ -24,14 +26,16 @@ def plan(inputs: Sequence[Path], output: str | None, format_name: str | None) ->
     if output is not None and _names_a_file(output, alone):
         if not alone:
             raise UsageError(f"-o {output}: several pictures need a folder, not a file")
-        return _protect_inputs([_to_named_file(inputs[0], Path(output), extension)])
-    jobs = [
-        _job(source, stem, extension, None if alone else root)
-        for source, stem, root in _destinations(inputs, None if output is None else Path(output))
-    ]
+        jobs = [_to_named_file(inputs[0], Path(output), extension)]
+    else:
+        found = _destinations(inputs, None if output is None else Path(output))
+        jobs = [
+            _job(source, stem, extension, None if alone else root) for source, stem, root in found
+        ]
     if not jobs:
         raise DenoiseError(f"{', '.join(map(str, inputs))}: no pictures found")
-    return _protect_inputs(_without_collisions(jobs))
+    jobs = _without_collisions(jobs)
+    return _protect_inputs(_with_comparisons(jobs) if compare else jobs)
 
 
 def _names_a_file(output: str, alone: bool) -> bool:
@@ -125,6 +129,19 @@ def _other_names(job: Job) -> Iterator[Path]:
     yield from (job.target.with_name(f"{stem}_{number}{extension}") for number in count(2))
 
 
+def _with_comparisons(jobs: list[Job]) -> list[Job]:
+    taken = {_spelling(job.target) for job in jobs}
+    for index, job in enumerate(jobs):
+        stems = chain(
+            [job.target.stem, job.target.name], (f"{job.target.stem}_{n}" for n in count(2))
+        )
+        paths = (job.target.with_name(stem + COMPARISON_SUFFIX) for stem in stems)
+        free = next(path for path in paths if _spelling(path) not in taken)
+        taken.add(_spelling(free))
+        jobs[index] = replace(job, comparison=free)
+    return jobs
+
+
 def _identity(path: Path) -> tuple[int, int] | None:
     try:
         status = path.stat()
@@ -135,9 +152,9 @@ def _identity(path: Path) -> tuple[int, int] | None:
 
 def _protect_inputs(jobs: list[Job]) -> list[Job]:
     sources = {_identity(job.source) for job in jobs} - {None}
-    return [
-        replace(job, problem=f"{job.target}: is an input, and an input is never written to")
-        if _identity(job.target) in sources and not job.problem
-        else job
-        for job in jobs
-    ]
+    for index, job in enumerate(jobs):
+        for path in job.outputs:
+            if _identity(path) in sources and not job.problem:
+                problem = f"{path}: is an input, and an input is never written to"
+                jobs[index] = replace(job, problem=problem)
+    return jobs

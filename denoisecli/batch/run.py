@@ -28,7 +28,7 @@ def run(
 
     At most three pictures are in memory. `progress` is told the share of a job that is denoised.
     """
-    remove_partials(path for job in jobs for path in (job.target, job.comparison))
+    remove_partials(path for job in jobs for path in job.outputs)
     with ExitStack() as stack:
         reuse = not options.overwrite or stack.enter_context(record.overwriting(jobs, share.rank))
         steps = Steps(options, share, notify, reuse)

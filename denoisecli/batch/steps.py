@@ -83,15 +83,14 @@ class Steps:
             raise DenoiseError(job.problem)
         with images.blaming(job.source, "cannot be read"):
             source_stamp = record.stamp(job.source.stat())
-        targets = [job.target, job.comparison] if self.options.compare else [job.target]
-        entries = [self._check_target(job, target, source_stamp) for target in targets]
+        entries = [self._check_target(job, target, source_stamp) for target in job.outputs]
         if self.reuse and all(entries):
             return Result(job, "skipped", entries[0].get("model"), entries[0].get("skip_ratio"))
         picture = images.read(job.source)
         with images.blaming(job.source, "cannot be converted"):
             convert.check(picture, job.format)
         work = Work(job, picture, source_stamp, seconds=time.perf_counter() - start)
-        if self.options.compare:
+        if job.comparison:
             work.original = replace(picture, frames=[replace(picture.frames[0])])
         return work
 
@@ -129,7 +128,7 @@ class Steps:
     def write(self, work: Work) -> Result:
         job = work.job
         with _timed(work):
-            if work.original is not None:
+            if work.original and job.comparison:
                 from denoisecli.batch import compare
 
                 label = f"strength {self.options.settings.strength:g}"
@@ -138,7 +137,11 @@ class Steps:
             with self._output(work, job.target) as stream:
                 self._encode(work, stream)
         dropped = tuple(work.dropped)
-        return Result(job, "done", work.model, work.skip_ratio, work.seconds, dropped=dropped)
+        same_format = job.format is not None and job.format.name == work.picture.format
+        remarks = tuple(work.picture.remarks) if same_format else ()
+        return Result(
+            job, "done", work.model, work.skip_ratio, work.seconds, dropped=dropped, remarks=remarks
+        )
 
     def _encode(self, work: Work, stream: BinaryIO) -> None:
         job, picture, quality = work.job, work.picture, self.options.quality

@@ -85,8 +85,8 @@ def denoise(
     from denoisecli.batch.jobs import Options
     from denoisecli.batch.plan import plan
 
-    jobs = plan(inputs, output, format)
-    return _run(jobs, Options(settings, quality, overwrite, compare, threads), as_json, quiet)
+    jobs = plan(inputs, output, format, compare)
+    return _run(jobs, Options(settings, quality, overwrite, threads), as_json, quiet)
 
 
 def _strength(strength: float | None, skip_ratio: float | None) -> float:
@@ -173,8 +173,9 @@ def _report(result: "Result", quiet: bool, alone: bool) -> None:
         console.say(_shown(f"denoise: {result.error}"), "red")
     if quiet:
         return
-    if result.dropped:
-        console.say(_shown(f"{job.target}: dropped {', '.join(result.dropped)}"), "yellow")
+    losses = [f"dropped {', '.join(result.dropped)}"] if result.dropped else []
+    for remark in (*losses, *result.remarks):
+        console.say(_shown(f"{job.target}: {remark}"), "yellow")
     if alone and result.status == "done":
         ratio = "" if result.skip_ratio is None else f", skip ratio {result.skip_ratio:.2f}"
         how = result.model or "one bit a pixel, unchanged"

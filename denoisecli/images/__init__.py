@@ -1,6 +1,7 @@
 """A file in, pixels plus all that must survive, a file out."""
 
 import logging
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -97,4 +98,6 @@ def blaming(path: Path, failure: str) -> Iterator[None]:
         if isinstance(error, OSError) and error.strerror:
             raise DenoiseError(f"{path}: {error.strerror}") from error
         cause = " ".join(str(error).split()) or type(error).__name__
+        if isinstance(error, LookupError | struct.error):
+            cause = "a part of it is missing or out of range"
         raise DenoiseError(f"{path}: {failure}: {cause}") from error

@@ -1,6 +1,7 @@
 """Colour conversions, for formats that cannot hold a picture's own colour model or curve."""
 
 import io
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -17,14 +18,26 @@ def stated_cicp(primaries: int, transfer: int) -> tuple[int, int] | None:
     return None if plain else (primaries, transfer)
 
 
-def encode_srgb(linear: np.ndarray) -> np.ndarray:
-    curved = 1.055 * np.maximum(linear, 0.0031308) ** (1 / 2.4) - 0.055
-    return np.asarray(np.where(linear > 0.0031308, curved, 12.92 * linear))
+@dataclass(frozen=True)
+class Curve:
+    """A power law between light and stored values, with a straight piece up to `knee`."""
+
+    power: float
+    offset: float
+    slope: float
+    knee: float
+
+    def encode(self, light: np.ndarray) -> np.ndarray:
+        curved = (1 + self.offset) * np.maximum(light, self.knee) ** self.power - self.offset
+        return np.asarray(np.where(light > self.knee, curved, self.slope * light))
+
+    def decode(self, values: np.ndarray) -> np.ndarray:
+        curved = ((np.maximum(values, 0) + self.offset) / (1 + self.offset)) ** (1 / self.power)
+        return np.asarray(np.where(values > self.slope * self.knee, curved, values / self.slope))
 
 
-def decode_srgb(encoded: np.ndarray) -> np.ndarray:
-    curved = ((np.maximum(encoded, 0.04045) + 0.055) / 1.055) ** 2.4
-    return np.asarray(np.where(encoded > 0.04045, curved, encoded / 12.92))
+SRGB_CURVE = Curve(1 / 2.4, 0.055, 12.92, 0.0031308)
+BT709_CURVE = Curve(0.45, 0.099, 4.5, 0.018)
 
 
 def to_srgb(pixels: np.ndarray, colour: Colour, icc: bytes | None) -> np.ndarray:

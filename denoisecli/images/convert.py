@@ -21,7 +21,7 @@ _TAKE_PREMULTIPLIED = (formats.TIFF, formats.JPEG_XL, formats.EXR)
 
 def check(picture: Picture, target: Format) -> None:
     """Raise UnsupportedError if writing as `target` would lose frames, or cannot be done."""
-    frames = picture.frames
+    frames = [frame for frame in picture.frames if not frame.preview]
     if picture.format == target.name:
         return
     if target is formats.RAW:
@@ -42,7 +42,8 @@ def check(picture: Picture, target: Format) -> None:
 def fit(picture: Picture, target: Format, dropped: list[str]) -> Picture:
     """A picture from another format as `target` can hold it. Adds what is lost to `dropped`."""
     dropped += picture.native_only
-    frames = [_fit_channels(frame, target, dropped) for frame in picture.frames]
+    dropped += ["smaller copies" for frame in picture.frames if frame.preview]
+    frames = [_fit_channels(each, target, dropped) for each in picture.frames if not each.preview]
     if target is not formats.TIFF:
         frames = _alike(frames)
     elif len({frame.milliseconds for frame in frames}) > 1 or picture.plays:
@@ -202,7 +203,7 @@ def _fit_samples(
         values = (stored[..., :count] - low) / (high - low)
         if not ((values >= 0) & (values <= 1)).all():
             dropped.append("values beyond black and white")
-        values = colour.encode_srgb(values) if curve else values
+        values = colour.SRGB_CURVE.encode(values) if curve else values
         values = np.nan_to_num(np.dstack([values, stored[..., count:] / frame.white]).clip(0, 1))
         pixels[band] = samples.cast(values * white, new_type, white)
     return replace(frame, pixels=pixels, declared_white=white, linear=frame.linear and not curve)
@@ -216,7 +217,7 @@ def _as_light(frame: Frame, decode: bool) -> Frame:
         frame = _straightened(frame)
     pixels, count = frame.pixels.copy(), frame.colour.channels
     if decode and not frame.linear:
-        pixels[..., :count] = colour.decode_srgb(pixels[..., :count])
+        pixels[..., :count] = colour.SRGB_CURVE.decode(pixels[..., :count])
     if frame.alphas:
         pixels[..., :count] *= pixels[..., count:]
     return replace(frame, pixels=pixels, linear=True, premultiplied=True)

@@ -7,6 +7,7 @@ from denoisecli.images import formats
 from denoisecli.images.containers import ifd
 from denoisecli.images.containers.ifd import Tag
 from denoisecli.images.formats import Format
+from denoisecli.images.picture import UnsupportedError
 
 _SIGNATURES = (
     (rb"\xff\xd8\xff", formats.JPEG),
@@ -41,11 +42,11 @@ def _holds_sensor_data(path: Path) -> bool:
     try:
         with ifd.mapped(path) as data:
             first = ifd.read_first(data)
-    except ValueError:
+    except (ValueError, OverflowError, UnsupportedError):
         return False
     subsidiary = first.children.get(Tag.SUB_IFDS, [])
     photometrics = [each.number(Tag.PHOTOMETRIC) for each in (first, *subsidiary)]
-    if Tag.DNG_VERSION in first or any(each in _SENSOR_PHOTOMETRICS for each in photometrics):
+    if any(each in _SENSOR_PHOTOMETRICS for each in photometrics):
         return True
     preview_first = first.number(Tag.SUBFILE_TYPE) == 1 and bool(subsidiary)
     return Tag.MAKE in first and (preview_first or Tag.WIDTH not in first)

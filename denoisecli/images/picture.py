@@ -51,6 +51,8 @@ class Frame:
     declared_white: float | None = None
     linear: bool = False
     """Whether the values are proportional to light."""
+    preview: bool = False
+    """Whether it is a smaller copy of another frame: a thumbnail, or a level of a pyramid."""
     stack: Hashable = None
     """Frames with the same value here are denoised on one scale."""
     milliseconds: float = 100
@@ -110,6 +112,8 @@ class Picture:
     """The names of those things, to tell the user when another format drops them."""
     unread: list[str] = field(default_factory=list)
     """The names of things in the file that no output will have."""
+    remarks: list[str] = field(default_factory=list)
+    """What the user should know of an output in the same format."""
 
     @property
     def metadata(self) -> Metadata:

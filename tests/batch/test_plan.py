@@ -68,6 +68,12 @@ def test_no_result_is_lost_to_another():
     assert (planned["s/a.png"], planned["s/a.tif"]) == ("out/a.png", "out/a.tif.png")
 
 
+def test_no_comparison_is_lost_to_a_result_or_another():
+    make("s/a.jpg", "s/a.png", "s/a_compare.png")
+    outputs = [path for job in plan([Path("s")], None, None, compare=True) for path in job.outputs]
+    assert len(set(outputs)) == 6
+
+
 def test_earlier_results_are_not_input():
     make("s/a.jpg", "s/a_denoised.jpg", "s/a_denoised_compare.png", "s/out/a.jpg")
     make("s/b_denoised.jpg", "s/day/c.jpg", "s/day_denoised/c.jpg")

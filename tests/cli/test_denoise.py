@@ -117,6 +117,12 @@ def test_the_user_is_told_what_a_format_drops(capsys):
     assert "a_denoised.jpg: dropped transparency\n" in capsys.readouterr().err
 
 
+def test_the_user_is_told_that_photoshop_layers_stay_noisy(capsys):
+    tifffile.imwrite("a.tif", photo(), extratags=[(37724, 7, 6, b"layers")])
+    assert denoise("a.tif") == 0
+    assert "Photoshop shows the layers" in capsys.readouterr().err
+
+
 def test_a_hyperstack_is_denoised_whole_or_not_at_all(capsys):
     clean = np.stack([scene(channels=2).transpose(2, 0, 1)] * 2)
     counts = (noisy(clean) * [[[300]], [[9000]]] + 100).astype(np.uint16)

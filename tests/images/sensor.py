@@ -13,7 +13,7 @@ import skimage.data
 import tifffile
 
 from denoisecli.cli.main import run
-from denoisecli.images.colour import decode_srgb
+from denoisecli.images.colour import SRGB_CURVE
 from tests.images.pictures import psnr
 
 BAYER = np.array([[0, 1], [1, 2]])
@@ -37,7 +37,7 @@ def write_dng(path, srgb, pattern=BAYER, stops=0.0, electrons=None, tags=(), col
     """Photograph an 8-bit picture. `electrons` fill a site; without them there is no noise."""
     matrix = CAMERA_FROM_XYZ @ XYZ_FROM_SRGB
     matrix /= matrix.sum(axis=1, keepdims=True)
-    light = (decode_srgb(srgb / 255) @ matrix.T).clip(0) * NEUTRAL * 2.0**stops
+    light = (SRGB_CURVE.decode(srgb / 255) @ matrix.T).clip(0) * NEUTRAL * 2.0**stops
     if pattern is not None:
         rows, columns = np.indices(light.shape[:2])
         light = light[rows, columns, pattern[rows % len(pattern), columns % len(pattern)] % 3]
@@ -59,6 +59,7 @@ def write_dng(path, srgb, pattern=BAYER, stops=0.0, electrons=None, tags=(), col
         *tags,
     ]
     if pattern is not None:
+        tags.append((50713, "H", 2, (1, 1)))
         tags.append((33421, "H", 2, pattern.shape))
         tags.append((33422, "B", pattern.size, pattern.ravel().tolist()))
         tags.append((50710, "B", len(colours), colours))

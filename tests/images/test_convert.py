@@ -103,6 +103,13 @@ def test_dropping_frames_is_an_error(tmp_path, extension):
         write(Picture([Frame.of(photo())] * 2), tmp_path / f"a{extension}")
 
 
+def test_a_thumbnail_is_not_a_frame(tmp_path):
+    with tifffile.TiffWriter(tmp_path / "a.tif") as writer:
+        writer.write(photo(), metadata=None)
+        writer.write(photo()[::4, ::4], subfiletype=1, metadata=None)
+    assert rewrite(tmp_path / "a.tif", ".jpg")[1] == ["smaller copies"]
+
+
 def test_dropping_measured_channels_is_an_error(tmp_path):
     with pytest.raises(UnsupportedError, match="5 channels"):
         write(Picture([Frame(photo(5), Colour.GREY)]), tmp_path / "a.png")

@@ -10,6 +10,7 @@ from denoisecli import images
 from denoisecli.cli.main import run
 from denoisecli.errors import DenoiseError
 from denoisecli.images.codecs import dng_tags, libraw, raw_tags
+from denoisecli.images.codecs.raw_means import LocalMeans
 from denoisecli.images.containers.ifd import Directory, Kind, Tag
 from tests.images.pictures import MAKER_NOTE, SAMPLES, exif_block, needs_samples, rewrite, write
 from tests.images.sensor import (
@@ -44,6 +45,30 @@ def test_highlights_and_exposure_are_kept(tmp_path, stops):
         assert local_difference(*(develop(path, highlight_mode=mode) for path in files)) < 4
 
 
+def test_a_colour_cast_from_denoising_is_taken_back(tmp_path, monkeypatch):
+    source = write_dng(tmp_path / "a.dng", PHOTO)
+
+    def shift_left_by_a_cast():
+        picture = images.read(source)
+        picture.frames[0].pixels[64:, 64:, 2] += 600
+        write(picture, tmp_path / "b.dng")
+        return local_difference(develop(source), develop(tmp_path / "b.dng"))
+
+    assert shift_left_by_a_cast() < 4
+    monkeypatch.setattr(LocalMeans, "restore", lambda *_: None)
+    assert shift_left_by_a_cast() > 6
+
+
+def test_a_monochrome_sensor_stays_monochrome(tmp_path):
+    counts, source = PHOTO[..., 1].astype(np.uint16) * 200, tmp_path / "a.dng"
+    tags = [(271, "s", 0, "Simulated"), (50706, "B", 4, (1, 4, 0, 0))]
+    tifffile.imwrite(source, counts, extratags=tags, metadata=None)
+    with tifffile.TiffFile(source, mode="r+") as file:
+        file.pages[0].tags["PhotometricInterpretation"].overwrite(34892)
+    assert np.array_equal(tifffile.imread(rewrite(source)[0]), counts)
+    assert images.read_pixels(source).shape == (*counts.shape, 1)
+
+
 def test_the_tags_that_an_editor_needs_are_kept(tmp_path):
     shading = struct.pack(">5I", 1, 9, 0x01030000, 1, 4) + b"gain"
     tags = [(50730, "2i", 1, rationals(0.7)), (51009, 7, len(shading), shading)]
@@ -68,7 +93,7 @@ def test_another_format_gets_a_developed_picture(tmp_path):
 def test_a_makers_raw_gets_its_colour_tags_from_libraw(tmp_path):
     with rawpy.imread(str(write_dng(tmp_path / "a.dng", PHOTO))) as raw:
         tags = dng_tags.from_libraw(
-            Directory(), raw.sizes, libraw.camera_from_xyz(raw), 1 / NEUTRAL
+            Directory(), raw.sizes, libraw.camera_from_xyz(raw, True), 1 / NEUTRAL
         )
     picture = images.read(tmp_path / "a.dng")
     picture.native.tags = tags

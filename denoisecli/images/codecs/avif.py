@@ -1,6 +1,7 @@
 """AVIF. libavif codes the pixels; the source's other items and properties are put around them."""
 
 import copy
+import os
 import struct
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -24,7 +25,7 @@ _TURNS = {
     **{5: (1, 0), 6: (3, None), 7: (3, 0), 8: (1, None)},
 }
 _IDENTITY_MATRIX, _BT601_MATRIX, _BT2020 = 0, 6, 9
-_SPEED = 8
+_SPEED, _MOST_THREADS = 8, 8
 
 
 @dataclass
@@ -32,6 +33,12 @@ class _Source:
     meta: Meta
     """The file's items, less those that coded the picture."""
     tags: tuple[int, int]
+
+
+def _threads() -> int:
+    """As many as OpenMP is allowed, which `--threads` sets."""
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    return int(asked) if asked.isdecimal() else min(os.cpu_count() or 1, _MOST_THREADS)
 
 
 def read(path: Path) -> Picture:
@@ -47,7 +54,7 @@ def read(path: Path) -> Picture:
     width, height = struct.unpack_from(">II", image.property(b"ispe") or b"", 4)
     Budget().claim(width, height, 3, len(durations))
 
-    decoded = imagecodecs.avif_decode(data, numthreads=1)
+    decoded = imagecodecs.avif_decode(data, numthreads=_threads())
     stack = decoded.reshape(len(durations), height, width, -1)
     coded = meta.items[image.references.get(b"dimg", [meta.primary])[0]]
     flags = (coded.property(b"av1C") or b"")[2]
@@ -159,7 +166,7 @@ def _encode(picture: Picture, tags: tuple[int, int], quality: int | None) -> byt
             primaries=tags[0],
             transfer=tags[1],
             matrix=_IDENTITY_MATRIX if lossless and in_colour else matrix,
-            numthreads=1,
+            numthreads=_threads(),
         )
     )
 

@@ -74,11 +74,13 @@ def white_balance(raw: Any) -> np.ndarray:
 
 def demosaiced(raw: Any, balance: np.ndarray) -> np.ndarray:
     """Linear camera RGB, scaled so that the channel with the largest gain saturates at 65535."""
-    small = min(raw.sizes.height, raw.sizes.width) < _SMALLEST_X_TRANS
-    x_trans = raw.raw_type == rawpy.RawType.Flat and len(raw.raw_pattern) == 6
-    algorithms = rawpy.DemosaicAlgorithm
+    algorithm = rawpy.DemosaicAlgorithm.AHD
+    if raw.raw_type == rawpy.RawType.Flat and len(raw.raw_pattern) == 6:
+        # For X-Trans, LibRaw takes PPG to mean one pass of Markesteijn's method and AHD three.
+        small = min(raw.sizes.height, raw.sizes.width) < _SMALLEST_X_TRANS
+        algorithm = rawpy.DemosaicAlgorithm.LINEAR if small else rawpy.DemosaicAlgorithm.PPG
     pixels: np.ndarray = raw.postprocess(
-        demosaic_algorithm=algorithms.LINEAR if x_trans and small else algorithms.PPG,
+        demosaic_algorithm=algorithm,
         user_wb=[*balance, balance[1]],
         highlight_mode=rawpy.HighlightMode.Ignore,
         output_color=rawpy.ColorSpace.raw,
@@ -87,14 +89,31 @@ def demosaiced(raw: Any, balance: np.ndarray) -> np.ndarray:
     return np.atleast_3d(pixels)
 
 
-def camera_from_xyz(raw: Any) -> np.ndarray | None:
+def camera_from_xyz(raw: Any, is_dng: bool) -> np.ndarray | None:
     """The matrix that LibRaw develops with. Finding it may overwrite the sensor data."""
     if raw.num_colors == 1:
         return None
-    if raw.rgb_xyz_matrix.any():
+    if is_dng:
+        stated = raw.color_matrix[:, :3]
+        camera_from_srgb = np.linalg.inv(stated) if stated.any() else np.eye(3)
+    elif raw.rgb_xyz_matrix.any():
         return np.array(raw.rgb_xyz_matrix[:3], float)
-    # For some cameras rawpy shows no matrix, so LibRaw is given greyish colours to convert.
+    else:
+        camera_from_srgb = _probed_matrix(raw)
     daylight = np.array(raw.daylight_whitebalance[:3])
+    return np.asarray(camera_from_srgb @ _SRGB_FROM_XYZ / daylight[:, None])
+
+
+def srgb_from_camera(camera_from_xyz: np.ndarray | None) -> np.ndarray:
+    """The matrix for white-balanced values."""
+    if camera_from_xyz is None:
+        return np.eye(1)
+    camera_from_srgb = camera_from_xyz @ np.linalg.inv(_SRGB_FROM_XYZ)
+    return np.linalg.inv(camera_from_srgb / camera_from_srgb.sum(axis=1, keepdims=True))
+
+
+def _probed_matrix(raw: Any) -> np.ndarray:
+    """For some cameras rawpy shows no matrix, so LibRaw is given greyish colours to convert."""
     black, shape = max(raw.black_level_per_channel), raw.raw_image.shape
     shares = np.random.default_rng(0).uniform(0.23, 0.27, shape)
     raw.raw_image[:] = black + shares * (raw.white_level - black)
@@ -104,8 +123,7 @@ def camera_from_xyz(raw: Any) -> np.ndarray | None:
         .astype(float)
         for space in (rawpy.ColorSpace.raw, rawpy.ColorSpace.sRGB)
     )
-    camera_from_srgb = np.linalg.lstsq(srgb, camera)[0].T
-    return np.asarray(camera_from_srgb @ _SRGB_FROM_XYZ / daylight[:, None])
+    return np.asarray(np.linalg.lstsq(srgb, camera)[0].T)
 
 
 def developed(dng: BinaryIO, balance: np.ndarray) -> np.ndarray:

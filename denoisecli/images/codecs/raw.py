@@ -13,6 +13,7 @@ import numpy as np
 
 from denoisecli.images import exif, samples
 from denoisecli.images.codecs import dng_tags, libraw, raw_tags
+from denoisecli.images.codecs.raw_means import LocalMeans
 from denoisecli.images.containers import ifd, tiff_pixels
 from denoisecli.images.containers.ifd import Directory, Tag
 from denoisecli.images.containers.tiff_pixels import Layout
@@ -33,6 +34,7 @@ class _Sensor:
     """The white balance in the frame, with 1 for the channel that is amplified most."""
     noisy: np.ndarray
     """The frame's samples as they were read, laid out as in the DNG."""
+    means: LocalMeans
 
 
 def read(path: Path) -> Picture:
@@ -42,10 +44,11 @@ def read(path: Path) -> Picture:
         source = raw_tags.completed(source, raw)
         sizes, pattern, balance = raw.sizes, libraw.pattern(raw), libraw.white_balance(raw)
         pixels = libraw.demosaiced(raw, balance)
+        matrix = libraw.camera_from_xyz(raw, is_dng)
         if is_dng:
             tags = dng_tags.from_dng(source, sizes)
         else:
-            tags = dng_tags.from_libraw(source, sizes, libraw.camera_from_xyz(raw), balance)
+            tags = dng_tags.from_libraw(source, sizes, matrix, balance)
     if pixels.shape[:2] != (sizes.height, sizes.width):  # Diagonal or oblong sites were resampled.
         pattern, tags = None, tags.without(dng_tags.CROP)
     gains = (balance / balance.max())[: pixels.shape[2]]
@@ -57,7 +60,8 @@ def read(path: Path) -> Picture:
     )
     tags.set(Tag.ORIENTATION, ifd.Kind.SHORT, [metadata.orientation])
     frame = Frame.of(pixels, linear=True, metadata=metadata)
-    sensor = _Sensor(tags, pattern, gains, _sensor_values(pixels, pattern, gains))
+    means = LocalMeans(pixels, libraw.srgb_from_camera(matrix), _FULL * gains.min())
+    sensor = _Sensor(tags, pattern, gains, _sensor_values(pixels, pattern, gains), means)
     return Picture([frame], copyable=is_dng, native=sensor, unread=dng_tags.left_behind(source))
 
 
@@ -75,6 +79,7 @@ def _sensor_values(pixels: np.ndarray, pattern: np.ndarray | None, gains: np.nda
 
 def write(picture: Picture, output: Output) -> None:
     sensor = picture.native
+    sensor.means.restore(picture.frames[0].pixels)
     values = _sensor_values(picture.frames[0].pixels, sensor.pattern, sensor.gains)
     # Editors find blown highlights, and LibRaw sets its exposure, by the highest values.
     peak = sensor.noisy.max()

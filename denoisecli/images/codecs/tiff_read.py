@@ -35,7 +35,13 @@ _ANCHORED = {
     "MetaMorph's tags": (33628, 33629, 33630, 33631),
     "Zeiss LSM tags": (34412,),
 }
-_FOREIGN_ONLY = {"Photoshop layers": 37724, "GeoTIFF tags": 34735, "the lookup table": 320}
+_LAYERS = 37724
+_LAYERS_REMARK = "only the merged picture is denoised; Photoshop shows the layers, which are not"
+_FOREIGN_ONLY = {
+    "Photoshop layers": _LAYERS,
+    "GeoTIFF tags": 34735,
+    "the lookup table": Tag.COLOUR_MAP,
+}
 
 
 @dataclass
@@ -79,6 +85,7 @@ def read(path: Path) -> Picture:
             _check(page, size)
             frame = _frame(_decode(page, path), page, directory, scientific)
             frame.native.subsidiary = subsidiary
+            frame.preview = index > 0 and bool(page.is_reduced)
             frame.stack = stacks.get(directory.offset, (frame.colour, frame.pixels.shape))
             frames.append(frame)
         if len(frames) == 1 and (scientific or tiff.is_stk or tiff.is_shaped):
@@ -94,6 +101,7 @@ def read(path: Path) -> Picture:
         native=path.name,
         native_only=[name for name, tag in _FOREIGN_ONLY.items() if tag in kept]
         + ([description] if description else []),
+        remarks=[_LAYERS_REMARK] * (_LAYERS in kept),
         unread=[name for name, tags in _ANCHORED.items() if any(tag in first for tag in tags)],
     )
 

@@ -188,6 +188,7 @@ class _Reader:
         directory = Directory(self._order, offset=offset)
         (count,) = self._unpack(self._count, offset)
         start, step = offset + struct.calcsize(self._count), 4 + 2 * self._word_size
+        self._claim(count * step)
         for position in range(start, start + count * step, step):
             tag, kind, length, where = self._unpack("HH" + 2 * self._word, position)
             size = _SIZES.get(kind, 0) * length
@@ -204,12 +205,16 @@ class _Reader:
                 directory.children[tag] = children
         return directory, start + count * step
 
+    def _claim(self, size: int) -> None:
+        """Keeps the work in proportion to the file, however its pointers cross."""
+        self._unclaimed -= size
+        if self._unclaimed < 0:
+            raise ValueError("its directories overlap")
+
     def _value(self, where: int, size: int) -> bytes:
         """Pages often share one value, such as a profile, which is then held once."""
         if (where, size) not in self._values:
-            self._unclaimed -= size
-            if self._unclaimed < 0:
-                raise ValueError("its tags overlap")
+            self._claim(size)
             self._values[where, size] = self._data[where : where + size]
         return self._values[where, size]
 
