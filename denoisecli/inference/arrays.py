@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -15,7 +16,10 @@ from denoisecli.inference.settings import Scale
 
 _SHOWN, _SHOWN_WITH_SIGMA = (-0.5, 1.5), (-3.0, 4.0)
 """What a network is shown of the scale. A value beyond it is clipped for the network, and kept."""
-_MEAN_TOLERANCE = 0.005
+_MEAN_TOLERANCE = 0.009
+"""How far a channel's mean may move, as a share of the channel's range."""
+_DITHER = (0.7548776662, 0.5698402910)
+"""Steps down and across whose multiples cover 0 to 1 evenly in any small patch."""
 _BRIGHTNESS_BINS = 24
 _FEW_PIXELS = 200
 
@@ -142,23 +146,43 @@ def _denoise_group(
             np.minimum(run.pixels, int(frame.white), out=run.pixels)
         if stored.shape[2] == 3 or _mean_is_kept(stored, run.pixels):
             return run
-        removed = (stored - run.pixels.astype(_precision(stored))) / levels.scale.span
-        changeable = np.ones(stored.shape, bool)
-    else:
-        cover = None if alpha is None else np.where(alpha > 0, alpha / np.float32(frame.white), 1)
-        run, changeable = _find_noise(denoiser, stored, levels, holes, cover, progress)
-        removed = run.pixels
-    if stored.shape[2] == 1 and changeable.any():
-        removed -= removed.mean(where=changeable, dtype=np.float64)
-    result = stored.copy()
-    for band in samples.bands(stored):
-        values = stored[band] - removed[band] * _precision(stored)(levels.scale.span)
-        np.copyto(
-            result[band], samples.cast(values, stored.dtype, frame.white), where=changeable[band]
-        )
+
+    cover = None if alpha is None else np.where(alpha > 0, alpha / np.float32(frame.white), 1)
+    run, changeable = _find_noise(denoiser, stored, levels, holes, cover, progress)
+    removed, alone = run.pixels, stored.shape[2] == 1
+    if alone and changeable.any():
+        # With a known sigma, some drift is right: clipping had moved the noisy picture's mean.
+        allowed = _MEAN_TOLERANCE / 2 if levels.ordinary and denoiser.settings.has_sigma else 0
+        drift = removed.mean(where=changeable, dtype=np.float64)
+        if allowed:
+            allowed *= float(np.ptp(stored[changeable].astype(float))) / levels.scale.span
+        removed -= drift - np.clip(drift, -allowed, allowed)
+    subtract = partial(_subtracted, stored, removed, levels.scale.span, changeable, frame.white)
+    result = subtract(dither=False)
+    if alone and stored.dtype.kind in "iu" and not _mean_is_kept(stored, result):
+        result = subtract(dither=True)
     if alpha is not None and stored.dtype.kind == "u":
         np.minimum(result, np.maximum(alpha, stored), out=result)
     return replace(run, pixels=result)
+
+
+def _subtracted(
+    stored: np.ndarray,
+    removed: np.ndarray,
+    span: float,
+    changeable: np.ndarray,
+    white: float,
+    dither: bool,
+) -> np.ndarray:
+    """Dithering is for counts so low that plain rounding would wipe out a faint level."""
+    result = stored.copy()
+    rows, columns, _ = np.ogrid[: stored.shape[0], : stored.shape[1], :1]
+    for band in samples.bands(stored):
+        values = stored[band] - removed[band] * _precision(stored)(span)
+        if dither:
+            values += (rows[band] * _DITHER[0] + columns * _DITHER[1]) % 1 - 0.5
+        np.copyto(result[band], samples.cast(values, stored.dtype, white), where=changeable[band])
+    return result
 
 
 def _precision(stored: np.ndarray) -> type[np.floating]:

@@ -10,10 +10,12 @@ from denoisecli import images
 from denoisecli.cli.main import run
 from denoisecli.errors import DenoiseError
 from denoisecli.images.codecs import dng_tags, libraw, raw_tags
+from denoisecli.images.codecs.raw import _with_harmless_maker_note
 from denoisecli.images.codecs.raw_means import LocalMeans
-from denoisecli.images.containers.ifd import Directory, Kind, Tag
-from tests.images.pictures import MAKER_NOTE, SAMPLES, exif_block, needs_samples, rewrite, write
+from denoisecli.images.containers.ifd import Directory, Field, Kind, Tag
+from tests.images.pictures import MAKER_NOTE, SAMPLES, needs_samples, rewrite, write
 from tests.images.sensor import (
+    BAYER,
     NEUTRAL,
     SENSORS,
     develop,
@@ -90,15 +92,21 @@ def test_another_format_gets_a_developed_picture(tmp_path):
     assert b"Simulated One" in picture.metadata.exif
 
 
-def test_a_makers_raw_gets_its_colour_tags_from_libraw(tmp_path):
+@pytest.mark.parametrize("note", [MAKER_NOTE, b"Panasonic\0\0\0\0\x0b" + bytes(200)])
+def test_a_makers_raw_gets_tags_from_libraw_and_keeps_its_note(tmp_path, note):
+    shot = Directory(">", {Tag.MAKER_NOTE: Field(Kind.UNDEFINED, note, offset=900)})
+    source = Directory(">", children={Tag.EXIF: [shot]})
+    source.set(Tag.MAKE, Kind.ASCII, b"Panasonic\0")
     with rawpy.imread(str(write_dng(tmp_path / "a.dng", PHOTO))) as raw:
         tags = dng_tags.from_libraw(
-            Directory(), raw.sizes, libraw.camera_from_xyz(raw, True), 1 / NEUTRAL
+            source, raw.sizes, libraw.camera_from_xyz(raw, True), 1 / NEUTRAL
         )
     picture = images.read(tmp_path / "a.dng")
-    picture.native.tags = tags
+    picture.native.tags = _with_harmless_maker_note(tags, BAYER, 3, dropped := [])
     write(picture, tmp_path / "b.dng")
     assert local_difference(develop(tmp_path / "a.dng"), develop(tmp_path / "b.dng")) < 0.5
+    assert note in (tmp_path / "b.dng").read_bytes()
+    assert not dropped
 
 
 def test_exif_is_found_in_a_cr3(tmp_path):
@@ -110,14 +118,6 @@ def test_exif_is_found_in_a_cr3(tmp_path):
     found = raw_tags.read(tmp_path / "a.cr3")
     assert found.text(Tag.MODEL) == "Canon EOS R"
     assert found.children[Tag.EXIF][0].number(34855) == 6400
-
-
-def test_a_maker_note_goes_into_the_dng(tmp_path):
-    picture = images.read(write_dng(tmp_path / "a.dng", PHOTO))
-    note = images.exif.parse(exif_block()[6:])
-    picture.native.tags.children[Tag.EXIF] = [note.children[Tag.EXIF][0].only({Tag.MAKER_NOTE})]
-    write(picture, tmp_path / "b.dng")
-    assert MAKER_NOTE in images.read(tmp_path / "b.dng").metadata.exif
 
 
 def test_a_four_colour_sensor_is_refused_by_name(tmp_path):

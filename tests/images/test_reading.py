@@ -91,6 +91,14 @@ def test_too_many_frames_are_refused(tmp_path):
         images.read(path)
 
 
+def test_too_many_planes_in_ome_xml_are_refused(tmp_path):
+    path = tmp_path / "a.ome.tif"
+    tifffile.imwrite(path, np.zeros((2, 8, 8), np.uint8), metadata={"axes": "TYX"})
+    tifffile.tiffcomment(path, tifffile.tiffcomment(path).replace('T="2"', 'T="50000000"'))
+    with pytest.raises(DenoiseError, match="100,000 frames"):
+        images.read(path)
+
+
 def test_read_pixels_puts_white_at_the_top_of_the_type(tmp_path):
     tifffile.imwrite(tmp_path / "a.tif", np.uint16([[0, 4095]]), bitspersample=12)
     assert images.read_pixels(tmp_path / "a.tif").tolist() == [[[0], [65535]]]

@@ -88,7 +88,7 @@ def test_sigma_counts_are_in_the_arrays_own_numbers():
 
 
 def test_channels_are_denoised_alone_and_keep_their_means():
-    counts = np.random.default_rng(0).poisson(scene(64, 64, 5) * [2, 10, 50, 900, 9000])
+    counts = np.random.default_rng(0).poisson(scene(64, 64, 5) * [0.3, 2, 50, 900, 9000])
     counts = counts.astype(np.uint16)
     result = denoisecli.denoise(counts)
     drift = np.abs(result.mean(axis=(0, 1)) - counts.mean(axis=(0, 1)))

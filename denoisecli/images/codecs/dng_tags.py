@@ -13,7 +13,7 @@ _CFA, _LINEAR_RAW = 32803, 34892
 _PATTERN_SIZE, _PATTERN, _BACKWARD_VERSION, _CAMERA = 33421, 33422, 50707, 50708
 _PLANE_COLOURS, _BLACK, _WHITE, _CROP_ORIGIN, _CROP_SIZE = 50710, 50714, 50717, 50719, 50720
 _SCALE, _MATRIX, _NEUTRAL, _ILLUMINANT, _ACTIVE_AREA = 50718, 50721, 50728, 50778, 50829
-_OPCODES_RAW, _OPCODES_LINEAR = 51008, 51009
+_PRIVATE_DATA, _OPCODES_RAW, _OPCODES_LINEAR = 50740, 51008, 51009
 CROP = (_SCALE, _CROP_ORIGIN, _CROP_SIZE)
 
 # DNG's tags are carried over unless they describe the source's own samples, previews or noise.
@@ -81,6 +81,20 @@ def from_libraw(
         origin = (sizes.crop_left_margin, sizes.crop_top_margin)
         _set_crop(tags, origin, [sizes.crop_width, sizes.crop_height], sizes)
     return tags
+
+
+def maker_note_placements(tags: Directory) -> list[Directory]:
+    """`tags` with the note where Adobe's converter puts it, in the EXIF, and nowhere."""
+    note = tags.maker_note
+    if note is None or Tag.EXIF not in tags.children:
+        return [tags]
+    absent = tags.without(())
+    absent.children[Tag.EXIF] = [tags.children[Tag.EXIF][0].without({Tag.MAKER_NOTE})]
+    private = absent.without(())
+    block = (b"II" if tags.order == "<" else b"MM") + note.offset.to_bytes(4) + note.data
+    data = b"Adobe\0MakN" + len(block).to_bytes(4) + block + bytes(len(block) % 2)
+    private.set(_PRIVATE_DATA, Kind.BYTE, data)
+    return [private, tags, absent]
 
 
 def _set_crop(tags: Directory, origin: tuple[float, float], size: list[float], sizes: Any) -> None:

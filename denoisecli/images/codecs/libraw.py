@@ -126,7 +126,19 @@ def _probed_matrix(raw: Any) -> np.ndarray:
     return np.asarray(np.linalg.lstsq(srgb, camera)[0].T)
 
 
+def reading_of(dng: BinaryIO) -> object:
+    """All that LibRaw would develop a DNG by; None if it cannot read it."""
+    dng.seek(0)
+    try:
+        with rawpy.imread(dng) as raw:
+            levels = raw.black_level_per_channel, raw.white_level, raw.camera_whitebalance
+            return levels, raw.sizes.flip, raw.color_matrix.tolist(), str(raw.raw_pattern)
+    except rawpy.LibRawError:
+        return None
+
+
 def developed(dng: BinaryIO, balance: np.ndarray) -> np.ndarray:
     """Sixteen-bit sRGB, with no automatic brightening."""
+    dng.seek(0)
     with rawpy.imread(dng) as raw:
         return raw.postprocess(user_wb=[*balance, balance[1]], gamma=_SRGB_CURVE, **_AS_STORED)

@@ -20,6 +20,7 @@ from denoisecli.images.containers.tiff_pixels import Layout
 from denoisecli.images.picture import Frame, Metadata, Output, Picture
 
 _FULL = 65535
+_TRIAL_SIDE = 96
 _SATURATED = 0.99
 _ORIENTATIONS = (1, 2, 4, 3, 5, 8, 6, 7)  # By LibRaw's `flip`.
 
@@ -59,10 +60,29 @@ def read(path: Path) -> Picture:
         orientation=_ORIENTATIONS[sizes.flip],
     )
     tags.set(Tag.ORIENTATION, ifd.Kind.SHORT, [metadata.orientation])
+    unread = dng_tags.left_behind(source)
+    if not is_dng:
+        tags = _with_harmless_maker_note(tags, pattern, pixels.shape[2], unread)
     frame = Frame.of(pixels, linear=True, metadata=metadata)
     means = LocalMeans(pixels, libraw.srgb_from_camera(matrix), _FULL * gains.min())
     sensor = _Sensor(tags, pattern, gains, _sensor_values(pixels, pattern, gains), means)
-    return Picture([frame], copyable=is_dng, native=sensor, unread=dng_tags.left_behind(source))
+    return Picture([frame], copyable=is_dng, native=sensor, unread=unread)
+
+
+def _with_harmless_maker_note(
+    tags: Directory, pattern: np.ndarray | None, channels: int, dropped: list[str]
+) -> Directory:
+    """Inside a DNG, some makers' notes lead LibRaw to a wrong white balance, or to give up."""
+    *placements, absent = dng_tags.maker_note_placements(tags)
+    trial = np.full((_TRIAL_SIDE, _TRIAL_SIDE, channels if pattern is None else 1), 9000, np.uint16)
+
+    def reading(candidate: Directory) -> object:
+        _write_dng(trial, candidate.without(dng_tags.CROP), pattern, stream := io.BytesIO())
+        return libraw.reading_of(stream)
+
+    harmless = next((each for each in placements if reading(each) == reading(absent)), absent)
+    dropped += ["the maker note"] * (harmless is absent and bool(placements))
+    return harmless
 
 
 def _sensor_values(pixels: np.ndarray, pattern: np.ndarray | None, gains: np.ndarray) -> np.ndarray:
@@ -102,7 +122,6 @@ def develop(picture: Picture) -> Picture:
     sensor, frame, stream = picture.native, picture.frames[0], io.BytesIO()
     tags = sensor.tags.without({Tag.EXIF, *dng_tags.CROP})
     _write_dng(_sensor_values(frame.pixels, None, sensor.gains), tags, None, stream)
-    stream.seek(0)
     pixels = libraw.developed(stream, np.resize(sensor.gains, 3))
     pixels = samples.upright(pixels[dng_tags.crop(sensor.tags)], frame.metadata.orientation)
     return Picture([Frame.of(pixels, metadata=exif.oriented(frame.metadata, 1))])

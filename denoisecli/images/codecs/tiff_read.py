@@ -1,6 +1,7 @@
 """Reading a TIFF: tifffile decodes each page, and the page's tags are kept as they are."""
 
 import math
+import re
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,7 +16,7 @@ from denoisecli.images import exif
 from denoisecli.images.containers import ifd, tiff_pixels
 from denoisecli.images.containers.ifd import Directory, Kind, Tag
 from denoisecli.images.containers.tiff_pixels import Layout
-from denoisecli.images.limits import Budget
+from denoisecli.images.limits import Budget, check_frame_count
 from denoisecli.images.picture import Colour, Frame, Metadata, Picture, UnsupportedError
 
 _COLOURS: dict[int, Colour] = {
@@ -77,6 +78,7 @@ def read(path: Path) -> Picture:
         budget.claim(width, height, int(directory.number(Tag.SAMPLES, 1)))
     with tifffile.TiffFile(path, _multifile=False, is_lsm=False, is_scanimage=False) as tiff:
         scientific = tiff.is_imagej or tiff.is_ome
+        _check_ome(directories[0][0].text(Tag.DESCRIPTION) if tiff.is_ome else "")
         stacks = _stacks(tiff) if scientific or tiff.is_shaped else {}
         frames = []
         for index, (directory, subsidiary) in enumerate(directories):
@@ -110,6 +112,13 @@ def _walk(chain: Iterator[Directory]) -> Iterator[tuple[Directory, bool]]:
     for directory in chain:
         yield directory, False
         yield from ((child, True) for child in directory.children.get(Tag.SUB_IFDS, []))
+
+
+def _check_ome(xml: str) -> None:
+    """tifffile makes room for every plane that the XML claims, present or not."""
+    images = re.findall(r"<(?:\w+:)?Pixels\s[^<>]*", xml)
+    sizes = (re.findall(r"\sSize[ZCT]=.(\d+)", image) for image in images)
+    check_frame_count(sum(math.prod(map(int, each)) for each in sizes))
 
 
 def _check(page: Any, file_size: int) -> None:
