@@ -1,5 +1,6 @@
 """Picks the command, and turns every expected failure into one line and an exit status."""
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -84,4 +85,9 @@ def _fail(message: str, status: int) -> int:
 
 
 def main() -> None:
-    sys.exit(run(sys.argv[1:]))
+    # Importing torch makes so many objects that collecting them, then and at exit, is a real cost.
+    gc.set_threshold(100_000)
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+    status = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)

@@ -11,7 +11,7 @@ from denoisecli.errors import DenoiseError
 from denoisecli.images import is_image
 
 _NOISY_WORDS = "noisy2?|noise|real|input"
-_CLEAN_WORDS = "gt|mean|clean|reference|ref|target"
+_CLEAN_WORDS = "gt|ground_?truth|mean|clean|reference|ref|target"
 _ROLE = re.compile(rf"(?:^|[\s_.-])(?:({_NOISY_WORDS})|({_CLEAN_WORDS}))(?=$|[\s_.-])")
 _SIDD_FOLDER = re.compile(r"\d{4}_(\d{3})_[A-Z0-9]{2}_\d+_\d+_\d+_[LNH]")
 _POLYU_CROP = re.compile(r"([a-z]+)[^_]*_(?:[\d.]+_){3}([a-z]+).*_\d+")

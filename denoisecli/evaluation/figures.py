@@ -63,7 +63,7 @@ def feature_maps(network: DRDN, noisy: np.ndarray) -> bytes:
     figure = Figure(figsize=(9, 2 * rows), layout="constrained")
     for number, values in enumerate(maps, start=1):
         axes = figure.add_subplot(rows, 5, number, title=f"block {number}", xticks=[], yticks=[])
-        axes.imshow(values)
+        axes.imshow(values.numpy())
     return _png(figure)
 
 

@@ -6,24 +6,20 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from denoisecli.checkpoints.description import ThresholdFit
 from denoisecli.checkpoints.locate import default_model
 from denoisecli.errors import DenoiseError
-from denoisecli.inference.devices import CPU, has_fast_bfloat16, pick_device, reuse_freed_memory
+from denoisecli.inference.devices import CPU, pick_device, reuse_freed_memory
 from denoisecli.inference.model import Model, load_model
-from denoisecli.inference.routing import choose_blocks, large_sample, small_sample
-from denoisecli.inference.settings import DEFAULT_STRENGTH, Scale, Settings
+from denoisecli.inference.settings import Scale, Settings
 from denoisecli.inference.sigma import KnownNoise
-from denoisecli.inference.strength import Blend, fit_blend, sigma_factor
+from denoisecli.inference.steering import Course, find_noise, network_for, normalised, steer
+from denoisecli.inference.strength import sigma_factor
 from denoisecli.inference.tiles import plan_tiles
-from denoisecli.networks import Network
 
-_TILE = 1024
+_TILE = 1200
 _SMALLEST_RETRY_TILE = 128
 
-Route = tuple[bool, ...] | None
 Progress = Callable[[float], None]
 """Is told the share of the image that is done."""
 
@@ -32,7 +28,7 @@ Progress = Callable[[float], None]
 class Denoised:
     pixels: np.ndarray
     model: str
-    route: Route
+    route: tuple[bool, ...] | None
     """Which of a DRDN's blocks ran."""
 
     @property
@@ -96,56 +92,29 @@ class Denoiser:
         known: KnownNoise | None,
         progress: Progress | None,
     ) -> Denoised:
-        # bfloat16 holds 8-bit levels exactly; finer data would come back with its steps.
-        coarse = pixels.dtype == np.uint8 and (scale.black, scale.white) == (0, 255)
-        halved = coarse and self.device == CPU and has_fast_bfloat16(CPU)
-        network = model.on(self.device, torch.bfloat16 if halved else torch.float32)
-        route, blend = (None, Blend()) if known else self._steer(model, network, pixels, scale)
+        if known:
+            course = Course(network_for(model, self.device, pixels, scale, known.sigma))
+        else:
+            course = steer(model, self.device, pixels, scale, self.settings.strength)
+        network, route = course.network, course.route
 
-        def find_noise(image: np.ndarray, sigma: float = 0) -> np.ndarray:
-            return self._noise(network, image[None], route, sigma)[0]
+        def in_tile(image: np.ndarray, sigma: float = 0) -> np.ndarray:
+            return find_noise(network, image[None], route, sigma)[0]
 
-        margin = network.margin(route) + (known or blend).margin
+        margin = network.margin(route) + (known or course.blend).margin
         tiles = plan_tiles(pixels.shape[0], pixels.shape[1], self._tile, margin, network.stride)
         result = np.empty(pixels.shape, pixels.dtype)
         for done, tile in enumerate(tiles, start=1):
-            image = _normalised(pixels[tile.window], scale)
-            noise = known.find(image, find_noise) if known else find_noise(image)
-            removed = blend.removed(image, noise)[tile.core_in_window]
+            image = normalised(pixels[tile.window], scale)
+            if course.found is not None:
+                noise = course.found[tile.window]
+            else:
+                noise = known.find(image, in_tile) if known else in_tile(image)
+            removed = course.blend.removed(image, noise)[tile.core_in_window]
             _subtract(pixels[tile.core], removed, scale, out=result[tile.core])
             if progress is not None:
                 progress(done / len(tiles))
         return Denoised(result, model.name, route)
-
-    def _steer(
-        self, model: Model, network: Network, pixels: np.ndarray, scale: Scale
-    ) -> tuple[Route, Blend]:
-        """Turn the strength into blocks and a blend, from samples of the whole image."""
-        strength = self.settings.strength
-        sample = _normalised(small_sample(pixels), scale)
-        usual = route = None
-        if network.gate_count:
-            fit = model.description.threshold_fit or ThresholdFit()
-            usual, route = choose_blocks(
-                model.on(self.device), fit, self._tensor(sample), 1 - strength
-            )
-        if strength <= DEFAULT_STRENGTH and route == usual:
-            return route, Blend(strength / DEFAULT_STRENGTH)
-        if strength > DEFAULT_STRENGTH:
-            sample = _normalised(large_sample(pixels), scale)
-        found = {each: self._noise(network, sample, each) for each in {usual, route}}
-        return route, fit_blend(strength, list(sample), found[usual], found[route])
-
-    def _noise(
-        self, network: Network, images: np.ndarray, route: Route, sigma: float = 0
-    ) -> np.ndarray:
-        noise = network(self._tensor(images), torch.tensor([sigma], device=self.device), route)
-        if not noise.sum().isfinite():
-            raise RuntimeError("the network's result is not finite")
-        return noise.permute(0, 2, 3, 1).cpu().numpy()
-
-    def _tensor(self, images: np.ndarray) -> Tensor:
-        return torch.from_numpy(images).permute(0, 3, 1, 2).to(self.device)
 
     def _fall_back(self, error: RuntimeError | MemoryError) -> None:
         cause = (str(error).splitlines() or ["out of memory"])[0]
@@ -158,13 +127,6 @@ class Denoiser:
             self.device, self._tile = CPU, self.settings.tile or _TILE
         else:
             raise DenoiseError(f"cannot denoise: {cause}") from error
-
-
-def _normalised(pixels: np.ndarray, scale: Scale) -> np.ndarray:
-    values = pixels.astype(np.result_type(pixels.dtype, np.float32), order="C")
-    values -= scale.black
-    values /= scale.span
-    return values.astype(np.float32, copy=False)
 
 
 def _subtract(pixels: np.ndarray, removed: np.ndarray, scale: Scale, out: np.ndarray) -> None:

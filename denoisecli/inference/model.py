@@ -19,14 +19,15 @@ class Model:
         self.name, self.network = name, checkpoint.network.requires_grad_(False)
         self.description = checkpoint.description
         self.parameters = sum(parameter.numel() for parameter in self.network.parameters())
-        self._placed: dict[tuple[torch.device, torch.dtype], Network] = {}
+        self._placed: dict[tuple[torch.device, bool], Network] = {}
 
-    def on(self, device: torch.device, dtype: torch.dtype = torch.float32) -> Network:
-        if (device.type, dtype) == ("cpu", torch.float32):
+    def on(self, device: torch.device, *, halved: bool = False) -> Network:
+        if device.type == "cpu" and not halved:
             return self.network
-        if (device, dtype) not in self._placed:
-            self._placed[device, dtype] = copy.deepcopy(self.network).to(device, dtype)
-        return self._placed[device, dtype]
+        if (device, halved) not in self._placed:
+            network = copy.deepcopy(self.network).to(device)
+            self._placed[device, halved] = network.in_bfloat16() if halved else network
+        return self._placed[device, halved]
 
     def check(self, settings: Settings) -> None:
         """Refuse a sigma that this model has no use for, or the lack of one that it needs."""

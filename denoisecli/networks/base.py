@@ -30,6 +30,13 @@ class Network(nn.Module):
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         return self
 
+    def in_bfloat16(self) -> Self:
+        """Cast the convolutions, which do the work; the gates' small layers stay exact."""
+        for module in self.modules():
+            if isinstance(module, nn.Conv2d | nn.ConvTranspose2d):
+                module.bfloat16()
+        return self
+
     def forward(self, noisy: Tensor, sigma: Tensor | None = None, route: Route = None) -> Tensor:
         """Take grey or colour images, whichever the weights are for.
 

@@ -3,6 +3,20 @@
 from dataclasses import dataclass
 from typing import Literal
 
+_MOST_LAYERS = 1000
+
+
+def _check(channels: int, layers: int, *sizes: int) -> None:
+    if channels not in (1, 3):
+        raise ValueError("channels must be 1 or 3")
+    if min(sizes) < 1 or not 0 < layers <= _MOST_LAYERS:
+        raise ValueError(f"sizes must be positive, and the layers at most {_MOST_LAYERS}")
+
+
+def _check_stages(widths: tuple[int, ...], *per_stage: tuple[int, ...]) -> None:
+    if any(len(values) != 2 * len(widths) - 1 for values in per_stage):
+        raise ValueError("a pyramid of n widths has 2n - 1 stages")
+
 
 @dataclass(frozen=True)
 class PlainConfig:
@@ -14,6 +28,9 @@ class PlainConfig:
     width: int = 64
     batch_norm: bool = True
     kind: Literal["dncnn-plain"] = "dncnn-plain"
+
+    def __post_init__(self) -> None:
+        _check(self.channels, self.depth, self.width)
 
 
 @dataclass(frozen=True)
@@ -30,6 +47,10 @@ class PyramidConfig:
     widths: tuple[int, ...] = (32, 64, 96)
     blocks: tuple[int, ...] = (2, 1, 2, 1, 2)
     kind: Literal["dncnn-pyramid"] = "dncnn-pyramid"
+
+    def __post_init__(self) -> None:
+        _check_stages(self.widths, self.blocks)
+        _check(self.channels, 2 * sum(self.blocks), self.fold, *self.widths, *self.blocks)
 
 
 @dataclass(frozen=True)
@@ -51,6 +72,11 @@ class DRDNConfig:
     gated: bool = True
     energy_gates: bool = True
     kind: Literal["drdn"] = "drdn"
+
+    def __post_init__(self) -> None:
+        _check_stages(self.widths, self.blocks, self.growths)
+        layers = self.block_convs * sum(self.blocks)
+        _check(self.channels, layers, self.fold, *self.widths, *self.blocks, *self.growths)
 
 
 Config = PlainConfig | PyramidConfig | DRDNConfig

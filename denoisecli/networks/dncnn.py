@@ -47,7 +47,7 @@ class ResidualBlock(nn.Module):
         self.second = Conv(width, width, gain=0.0)
 
     def forward(self, features: Tensor) -> Tensor:
-        return self.second.added_to(features, self.first.rectified(features))
+        return self.second(self.first.rectified(features)).add_(features)
 
 
 class PyramidDnCNN(Network):

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from denoisecli.networks.base import Network
 from denoisecli.networks.config import DRDNConfig
 from denoisecli.networks.gate import Gates, Gating, Route
-from denoisecli.networks.layers import Conv
+from denoisecli.networks.layers import Conv, Fusion
 from denoisecli.networks.pyramid import Pyramid, stage_scales
 
 
@@ -19,14 +19,15 @@ class DenseBlock(nn.Module):
     def __init__(self, width: int, growth: int, convs: int) -> None:
         super().__init__()
         self.convs = nn.ModuleList(Conv(width + index * growth, growth) for index in range(convs))
-        self.fusion = Conv(width + convs * growth, width, 1, gain=0.1)
+        self.fusion = Fusion(width + convs * growth, width, gain=0.1)
 
     def forward(self, features: Tensor) -> Tensor:
-        dense = features
+        dense, newest = features, None
         for conv in self.convs:
-            assert isinstance(conv, Conv)
-            dense = torch.cat([dense, conv.rectified(dense)], dim=1)
-        return self.fusion.added_to(features, dense)
+            dense = dense if newest is None else torch.cat([dense, newest], dim=1)
+            newest = torch.relu_(conv(dense))
+        assert newest is not None
+        return self.fusion.over([dense, newest]).add_(features)
 
 
 class GlobalFusion(nn.Module):
@@ -34,14 +35,12 @@ class GlobalFusion(nn.Module):
 
     def __init__(self, width: int, blocks: int, outer_conv: bool) -> None:
         super().__init__()
-        self.pointwise = Conv(width * blocks, width, 1, gain=0.5)
+        self.pointwise = Fusion(width * blocks, width, gain=0.5)
         self.conv = Conv(width, width, gain=0.1) if outer_conv else None
 
     def forward(self, entry: Tensor, outputs: list[Tensor]) -> Tensor:
-        joined = torch.cat(outputs, dim=1)
-        if self.conv is None:
-            return self.pointwise.added_to(entry, joined)
-        return self.conv.added_to(entry, self.pointwise(joined))
+        fused = self.pointwise.over(outputs)
+        return (fused if self.conv is None else self.conv(fused)).add_(entry)
 
 
 class DRDN(Network):
@@ -101,6 +100,6 @@ class DRDN(Network):
             return block(features) if route is None or route[index] else features
         assert self.gates is not None
         runs = self.gates(index, features, route)
-        if not runs.requires_grad and not runs.any():
-            return features
+        if not runs.requires_grad and runs.min() == runs.max():
+            return block(features) if runs[0] else features
         return torch.lerp(features, block(features), runs.to(features).view(-1, 1, 1, 1))
