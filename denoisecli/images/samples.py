@@ -61,6 +61,16 @@ def without_unused_alpha(frames: list[Frame]) -> list[Frame]:
     return [replace(frame, pixels=frame.pixels[..., :-1], alphas=()) for frame in frames]
 
 
+def straightened(frame: Frame) -> Frame:
+    """The frame with its colour divided by its alpha, which is the last channel."""
+    pixels = frame.pixels.copy()
+    for band in bands(pixels):
+        cover = pixels[band, :, -1:] / np.float64(frame.white)
+        straight = pixels[band, :, :-1] / np.where(cover > 0, cover, 1)
+        pixels[band, :, :-1] = cast(straight, pixels.dtype, frame.white)
+    return replace(frame, pixels=pixels, premultiplied=False)
+
+
 def over(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
     """One integer image laid over another; the last channel of each is straight alpha."""
     white = np.iinfo(top.dtype).max

@@ -11,17 +11,13 @@ from denoisecli.errors import UsageError
 from denoisecli.images import samples
 from denoisecli.images.picture import Colour, Frame
 from denoisecli.inference.engine import Denoised, Denoiser, Progress
-from denoisecli.inference.levels import Levels, choose_levels
+from denoisecli.inference.holes import filled, find_holes
+from denoisecli.inference.levels import SHOWN, SHOWN_WITH_SIGMA, Levels, choose_levels
+from denoisecli.inference.means import MEAN_TOLERANCE, keep_brightness, mean_is_kept
 from denoisecli.inference.settings import Scale
 
-_SHOWN, _SHOWN_WITH_SIGMA = (-0.5, 1.5), (-3.0, 4.0)
-"""What a network is shown of the scale. A value beyond it is clipped for the network, and kept."""
-_MEAN_TOLERANCE = 0.009
-"""How far a channel's mean may move, as a share of the channel's range."""
 _DITHER = (0.7548776662, 0.5698402910)
 """Steps down and across whose multiples cover 0 to 1 evenly in any small patch."""
-_BRIGHTNESS_BINS = 24
-_FEW_PIXELS = 200
 
 
 @dataclass(frozen=True)
@@ -136,7 +132,7 @@ def _denoise_group(
     if denoiser.settings.strength == 0:
         return denoiser.run(stored, levels.scale)
     alpha = frame.pixels[..., frame.alphas[0], None] if frame.alphas else None
-    holes = _holes(stored, alpha, frame.premultiplied)
+    holes = find_holes(stored, alpha, frame.premultiplied)
     if alpha is None or not frame.premultiplied or group[0] or (alpha >= frame.white).all():
         alpha = None  # From here on, it is an alpha that the values were multiplied by.
 
@@ -144,7 +140,7 @@ def _denoise_group(
         run = denoiser.run(stored, levels.scale, progress)
         if frame.declared_white is not None:
             np.minimum(run.pixels, int(frame.white), out=run.pixels)
-        if stored.shape[2] == 3 or _mean_is_kept(stored, run.pixels):
+        if stored.shape[2] == 3 or mean_is_kept(stored, run.pixels):
             return run
 
     cover = None if alpha is None else np.where(alpha > 0, alpha / np.float32(frame.white), 1)
@@ -152,14 +148,14 @@ def _denoise_group(
     removed, alone = run.pixels, stored.shape[2] == 1
     if alone and changeable.any():
         # With a known sigma, some drift is right: clipping had moved the noisy picture's mean.
-        allowed = _MEAN_TOLERANCE / 2 if levels.ordinary and denoiser.settings.has_sigma else 0
-        drift = removed.mean(where=changeable, dtype=np.float64)
-        if allowed:
-            allowed *= float(np.ptp(stored[changeable].astype(float))) / levels.scale.span
+        allowed, drift = 0.0, removed.mean(where=changeable, dtype=np.float64)
+        if levels.ordinary and denoiser.settings.has_sigma:
+            extent = float(np.ptp(stored[changeable].astype(float))) / levels.scale.span
+            allowed = MEAN_TOLERANCE / 2 * extent
         removed -= drift - np.clip(drift, -allowed, allowed)
     subtract = partial(_subtracted, stored, removed, levels.scale.span, changeable, frame.white)
     result = subtract(dither=False)
-    if alone and stored.dtype.kind in "iu" and not _mean_is_kept(stored, result):
+    if alone and stored.dtype.kind in "iu" and not mean_is_kept(stored, result):
         result = subtract(dither=True)
     if alpha is not None and stored.dtype.kind == "u":
         np.minimum(result, np.maximum(alpha, stored), out=result)
@@ -189,22 +185,6 @@ def _precision(stored: np.ndarray) -> type[np.floating]:
     return np.float32 if stored.itemsize <= 2 else np.float64
 
 
-def _mean_is_kept(before: np.ndarray, after: np.ndarray) -> bool:
-    drift = float(after.mean(dtype=np.float64) - before.mean(dtype=np.float64))
-    return abs(drift) <= _MEAN_TOLERANCE * (float(before.max()) - float(before.min()))
-
-
-def _holes(stored: np.ndarray, alpha: np.ndarray | None, premultiplied: bool) -> np.ndarray | None:
-    """H x W x 1, true where there is no value, or none that can be seen. None if nowhere."""
-    holes = None if alpha is None else ~(alpha > 0)
-    if holes is not None and holes.all() and not premultiplied:
-        holes = None  # An alpha that hides everything is a fourth channel that nobody filled in.
-    if stored.dtype.kind == "f" and not (finite := np.isfinite(stored)).all():
-        missing = ~finite.all(axis=2, keepdims=True)
-        holes = missing if holes is None else holes | missing
-    return holes if holes is not None and holes.any() else None
-
-
 def _find_noise(
     denoiser: Denoiser,
     stored: np.ndarray,
@@ -225,10 +205,10 @@ def _find_noise(
             values /= cover[band]
         with np.errstate(over="ignore"):
             values = levels.encode((values - scale.black) / scale.span)
-        seen[band] = shown = values.clip(*(_SHOWN if blind else _SHOWN_WITH_SIGMA))
+        seen[band] = shown = values.clip(*(SHOWN if blind else SHOWN_WITH_SIGMA))
         changeable[band] = shown == values
     if holes is not None:
-        seen = _filled(seen, ~holes)
+        seen = filled(seen, ~holes)
         changeable &= ~holes
     # A sigma in counts must mean the same, so the engine is given the span and not 0 to 1.
     unit = 1.0 if blind else scale.span
@@ -238,48 +218,7 @@ def _find_noise(
         noisy, clean = (levels.decode(each[band] / unit) for each in (seen, run.pixels))
         seen[band] = noisy - clean
     if levels.knee is not None:
-        _keep_brightness(seen, run.pixels, holes)
+        keep_brightness(seen, run.pixels, holes)
     if cover is not None:
         seen *= cover
     return replace(run, pixels=seen), changeable
-
-
-def _filled(values: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """`values` with the nearest averages where they are not known, so that holes make no edges."""
-    height, width = known.shape[:2]
-    if known.all() or height * width == 1:
-        return values
-
-    def halved(array: np.ndarray) -> np.ndarray:
-        even = np.pad(array, ((0, height % 2), (0, width % 2), (0, 0)))
-        return np.asarray(even[::2, ::2] + even[1::2, ::2] + even[::2, 1::2] + even[1::2, 1::2])
-
-    counts = halved(known.astype(np.uint8))
-    coarse = _filled(halved(values * known) / np.maximum(counts, 1), counts > 0)
-    np.copyto(values, coarse.repeat(2, 0).repeat(2, 1)[:height, :width], where=~known)
-    return values
-
-
-def _keep_brightness(removed: np.ndarray, clean: np.ndarray, holes: np.ndarray | None) -> None:
-    """Make what is removed average zero at each brightness.
-
-    Smoothing on a curve darkens noisy light, because the curve presses the peaks of the noise
-    harder than its troughs. `clean` is on the curve and `removed` is linear.
-    """
-    step = max(1, int((removed.shape[0] * removed.shape[1] / 2**20) ** 0.5)) | 1
-    grid = np.s_[::step, ::step]
-    known = np.ones(removed[grid].shape[:2], bool) if holes is None else ~holes[grid][..., 0]
-    low, high = _SHOWN
-    count = int((high - low) * _BRIGHTNESS_BINS)
-    fine = np.linspace(0, count, 64 * count + 1)
-
-    def position(values: np.ndarray) -> np.ndarray:
-        return np.asarray(((values - low) * (64 * _BRIGHTNESS_BINS)).clip(0, 64 * count - 1), int)
-
-    for channel in range(removed.shape[2]):
-        bins = position(clean[grid][..., channel][known]) // 64
-        sums = np.bincount(bins, removed[grid][..., channel][known], count)
-        bias = sums / (np.bincount(bins, minlength=count) + _FEW_PIXELS)
-        table = np.interp(fine, np.arange(count) + 0.5, bias).astype(np.float32)
-        for band in samples.bands(removed):
-            removed[band, :, channel] -= table[position(clean[band, :, channel])]

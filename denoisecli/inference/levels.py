@@ -7,6 +7,8 @@ import numpy as np
 
 from denoisecli.inference.settings import Scale
 
+SHOWN, SHOWN_WITH_SIGMA = (-0.5, 1.5), (-3.0, 4.0)
+"""What a network is shown of the scale. A value beyond it is clipped for the network, and kept."""
 _SAMPLES = 1 << 18
 _TAIL = 0.1
 """The percentage of values at each end, such as hot pixels, that do not set the scale."""

@@ -114,10 +114,12 @@ def test_exif_is_found_in_a_cr3(tmp_path):
     camera.set(Tag.MODEL, Kind.ASCII, b"Canon EOS R\0")
     shot.set(34855, Kind.SHORT, [6400])
     blocks = [b"CMT%d" % n + images.exif.serialise(d) for n, d in ((1, camera), (2, shot))]
+    blocks.append(b"\0\0\0\x14CMT3II*\0\x08\0\0\0notemore")
     (tmp_path / "a.cr3").write_bytes(b"\0\0\0\x18ftypcrx " + b"".join(blocks))
     found = raw_tags.read(tmp_path / "a.cr3")
     assert found.text(Tag.MODEL) == "Canon EOS R"
     assert found.children[Tag.EXIF][0].number(34855) == 6400
+    assert found.maker_note.data == b"note"
 
 
 def test_a_four_colour_sensor_is_refused_by_name(tmp_path):

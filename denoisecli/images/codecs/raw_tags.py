@@ -35,6 +35,9 @@ def _from_cr3(header: bytes) -> Directory:
     for box, tag in ((b"2", Tag.EXIF), (b"4", Tag.GPS)):
         if box in blocks:
             first.children[tag] = [blocks[box]]
+    if b"2" in blocks and (found := re.search(rb"(?s)(....)CMT3II\*\0", header)):
+        block = header[found.start() + 8 : found.start() + int.from_bytes(found[1])]
+        blocks[b"2"].fields[Tag.MAKER_NOTE] = Field(Kind.UNDEFINED, block[8:], offset=8)
     return first
 
 
