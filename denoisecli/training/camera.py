@@ -115,6 +115,8 @@ def generic(rng: Generator, clean: np.ndarray) -> NoisyPair:
     radius = log_uniform(rng, 0.4, 1.5) if coarse else 0
     noise = np.dstack([_field(rng, size, radius) for _ in range(3)])
     if rng.random() < (0.6 if coarse else 0.2):
+        # Strong noise with no colour in it looks just like gravel or fur.
+        level = min(level, rng.uniform(10, 28) / 255)
         shared = 1.0 if rng.random() < 0.5 else rng.random()
         noise = noise * (1 - shared) ** 0.5 + _field(rng, size, radius)[..., None] * shared**0.5
     if rng.random() < 0.3:

@@ -1,4 +1,4 @@
-"""Clean patches that photo collections lack: text, drawings, flat colour, ramps and stars."""
+"""Clean patches that photo collections lack: text, drawings, patterns, flat colour, ramps and stars."""
 
 import string
 from functools import cache
@@ -46,6 +46,17 @@ def drawing(rng: Generator, size: int) -> np.ndarray:
     if has_text:
         canvas = _write_on(rng, canvas)
     return canvas / np.float32(255)
+
+
+def pattern(rng: Generator, size: int) -> np.ndarray:
+    """A few colours in square cells: checks, stripes, hatching and pixel art."""
+    palette = np.array([_colour(rng) for _ in range(rng.choice((2, 2, 4, 16)))], np.float32) / 255
+    if rng.random() < 0.7:
+        cell, motif = rng.choice((1, 1, 2, 3, 4)), rng.choice((1, 2, 2, 3, 4, 8), 2)
+    else:
+        cell, motif = rng.integers(2, 12), (size, size)
+    rows, columns = np.indices((size, size)) // cell
+    return palette[rng.integers(len(palette), size=motif)[rows % motif[0], columns % motif[1]]]
 
 
 def stars(rng: Generator, size: int) -> np.ndarray:

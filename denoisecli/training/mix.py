@@ -42,8 +42,17 @@ class CameraMix:
         item = _any(rng, self.photos[_weighted(rng, self.photo_weights)])
         patch: np.ndarray = item.crop(rng, round(size / zoom))[0]
         if len(patch) != size:
-            patch = cv2.resize(patch, (size, size), interpolation=cv2.INTER_CUBIC).clip(0, 1)
+            method = cv2.INTER_CUBIC if zoom > 1 else cv2.INTER_AREA
+            patch = cv2.resize(patch, (size, size), interpolation=method).clip(0, 1)
         return patch
+
+    def _sharp_photo(self, rng: Generator, size: int, tries: int = 1) -> np.ndarray:
+        """The finest-grained of `tries` crops, perhaps reduced or sharpened: easily taken for noise."""
+        zoom = 1 if rng.random() < 0.65 else rng.uniform(0.45, 0.9)
+        crops = (self._photo(rng, size, zoom) for _ in range(tries))
+        photo = max(crops, key=lambda crop: float(np.median(np.abs(np.diff(crop[::4, :, 1])))))
+        sharpening = rng.uniform(0.2, 1.2) * (rng.random() < 0.25)
+        return (photo + sharpening * (photo - blur(photo, 0.8))).clip(0, 1)
 
     def _scene(self, rng: Generator, size: int, sharp: float) -> np.ndarray:
         """Clean content; all but the share `sharp` is enlarged, as smooth as a camera's pixels."""
@@ -56,7 +65,10 @@ class CameraMix:
             return graphics.stars(rng, size)
         if kind < 0.11:
             return graphics.ramp(rng, size)
-        photo = self._photo(rng, size, 1 if rng.random() < sharp else log_uniform(rng, 1.2, 4.5))
+        if rng.random() < sharp:
+            photo = self._sharp_photo(rng, size)
+        else:
+            photo = self._photo(rng, size, log_uniform(rng, 1.2, 4.5))
         if rng.random() < 0.15:
             photo = photo[..., rng.permutation(3)]
         if rng.random() < 0.3:
@@ -113,11 +125,14 @@ class CameraMix:
         return (_saved(rng, noisy) if rng.random() < 0.5 else noisy), target
 
     def clean_photo(self, rng: Generator, size: int) -> NoisyPair:
-        photo = self._photo(rng, size, 1 if rng.random() < 0.85 else rng.uniform(1, 2))
+        photo = self._sharp_photo(rng, size, tries=int(rng.choice((1, 1, 3, 6))))
+        if rng.random() < 0.12:
+            photo = np.dstack([photo @ LUMA] * 3)
         return photo, photo
 
     def clean_graphic(self, rng: Generator, size: int) -> NoisyPair:
-        graphic = (graphics.ramp if rng.random() < 0.3 else graphics.drawing)(rng, size)
+        makers = (graphics.ramp, graphics.pattern, graphics.drawing)
+        graphic = makers[_weighted(rng, [0.25, 0.25, 0.5])](rng, size)
         return graphic, graphic
 
     def _jpeg_noise(self, rng: Generator, size: int) -> NoisyPair:

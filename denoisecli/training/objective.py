@@ -87,7 +87,12 @@ class Objective(nn.Module):
             return errors / (batch.sigma.flatten() + 0.01)
         if self.recipe.balance == "log":
             floor = _ERROR_FLOOR if self.recipe.loss == "l1" else _ERROR_FLOOR**2
-            return (errors.clamp(min=0) + floor).log()
+            relative = 1 + errors.clamp(min=0) / floor
+            # A logarithm would shrug at wiping out a clean texture, once it had begun to.
+            is_clean = (batch.noisy == batch.target).flatten(1).all(dim=1)
+            return torch.where(
+                is_clean & (batch.sigma.flatten() == 0), relative.sqrt(), relative.log()
+            )
         return errors
 
     def _relative_price(self, batch: Batch) -> Tensor | float:
