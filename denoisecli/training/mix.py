@@ -47,7 +47,7 @@ class CameraMix:
         return patch
 
     def _sharp_photo(self, rng: Generator, size: int, tries: int = 1) -> np.ndarray:
-        """The finest-grained of `tries` crops, perhaps reduced or sharpened: easily taken for noise."""
+        """The finest-grained of `tries` crops, perhaps reduced or sharpened to look like noise."""
         zoom = 1 if rng.random() < 0.65 else rng.uniform(0.45, 0.9)
         crops = (self._photo(rng, size, zoom) for _ in range(tries))
         photo = max(crops, key=lambda crop: float(np.median(np.abs(np.diff(crop[::4, :, 1])))))

@@ -1,0 +1,46 @@
+import json
+from dataclasses import dataclass
+
+import pytest
+from hypothesis import settings
+
+from denoisecli.cli.main import run
+from tests.support import SHARED
+
+settings.register_profile("quick", derandomize=True, max_examples=25, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@dataclass
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.status == 0, self.err
+        return json.loads(self.out)
+
+    def refused(self, status, words):
+        """Whether the command failed with `status` and one line that holds `words`."""
+        return self.status == status and self.err.count("\n") == 1 and words in self.err
+
+
+@pytest.fixture
+def cli(capfd, monkeypatch, tmp_path):
+    """Runs `denoise` in this process, in an empty folder."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / ".cache"))
+
+    def call(*arguments):
+        return Outcome(run([str(argument) for argument in arguments]), *capfd.readouterr())
+
+    return call
+
+
+@pytest.fixture
+def shared():
+    if not SHARED.is_dir():
+        pytest.skip("needs the reference data in ../shared")
+    return SHARED

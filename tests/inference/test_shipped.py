@@ -1,0 +1,107 @@
+"""What the shipped weights promise."""
+
+import numpy as np
+import pytest
+from PIL import Image, ImageDraw
+
+from denoisecli import denoise
+from denoisecli.images import read_pixels
+from denoisecli.inference.arrays import denoise_array
+from denoisecli.inference.engine import Denoiser
+from denoisecli.inference.settings import Settings
+from denoisecli.training import camera
+from tests.support import photo, psnr, rms, with_noise
+
+CLEAN = photo("coffee")[:320, 140:460]
+
+
+def run(image, **settings):
+    return denoise_array(Denoiser(Settings(**settings), print), image)
+
+
+def shot(variance):
+    pair = camera.sensor(np.random.default_rng(0), CLEAN / np.float32(255), (variance, variance))
+    return [camera.to_bytes(image) for image in pair]
+
+
+@pytest.mark.parametrize("variance", [3e-4, 3e-3])
+def test_strength_is_a_real_control(variance):
+    noisy, clean = shot(variance)
+    results = [run(noisy, strength=step / 20) for step in range(21)]
+    removed = np.array([rms(result.pixels, noisy) for result in results])
+    scores = [psnr(result.pixels, clean) for result in results]
+    assert removed[0] == 0
+    assert (np.diff(removed) > 0).all()
+    assert (np.diff([result.route for result in results], axis=0, n=1).sum(axis=0) <= 1).all()
+    assert results[2].skip_ratio > results[20].skip_ratio
+    assert 0.3 < removed[5] / removed[10] < 0.8
+    assert removed[20] > 1.1 * removed[10]
+    assert scores[10] > max(scores) - 0.2
+
+
+def test_strength_scales_the_sigma():
+    noisy = with_noise(CLEAN, 20)
+    assert np.array_equal(denoise(noisy, sigma=20, strength=0.25), denoise(noisy, sigma=10))
+    assert rms(denoise(noisy, sigma=20, strength=1), noisy) > 1.05 * rms(
+        denoise(noisy, sigma=20), noisy
+    )
+
+
+def test_cleaner_photos_skip_more_blocks():
+    noisy, clean = shot(3e-3)
+    assert run(clean).skip_ratio > run(noisy).skip_ratio
+
+
+@pytest.mark.parametrize(
+    "colour", [(0, 0, 0), (255, 255, 255), (128, 128, 128), (255, 0, 0), (20, 60, 200)]
+)
+def test_flat_colours_and_ramps_are_unharmed(colour):
+    flat = np.full((96, 256, 3), colour, np.uint8)
+    ramp = np.linspace(flat[:, 0], 255 - flat[:, 0], 256, axis=1).round().astype(np.uint8)
+    for image in (flat, ramp, ramp[..., 0], ramp.swapaxes(0, 1)):
+        assert psnr(denoise(image), image) >= 48
+
+
+@pytest.mark.parametrize("name", ["coffee", "chelsea", "brick", "grass", "gravel", "logo"])
+def test_clean_pictures_are_unharmed(name):
+    assert psnr(denoise(photo(name)), photo(name)) >= 36
+
+
+def test_text_and_drawings_are_unharmed():
+    page = Image.new("RGB", (320, 240), "white")
+    pen = ImageDraw.Draw(page)
+    for line, size in enumerate((8, 10, 12, 16, 24)):
+        pen.text(
+            (4, 4 + 24 * line), "The quick brown fox jumps, 0123456789", "black", font_size=size
+        )
+    for x in range(0, 320, 7):
+        pen.line((x, 140, 320 - x, 240), (x % 255, 0, 200))
+    assert psnr(denoise(np.asarray(page)), np.asarray(page)) >= 36
+
+
+@pytest.mark.parametrize("grey", [False, True])
+@pytest.mark.parametrize(("sigma", "gain"), [(1, 0), (3, 1.5), (25, 9), (75, 13), (120, 14)])
+def test_any_sigma_works_on_8_bit_files(grey, sigma, gain):
+    clean = CLEAN[..., 1] if grey else CLEAN
+    noisy = with_noise(clean, sigma)
+    assert psnr(denoise(noisy, sigma=sigma), clean) > psnr(noisy, clean) + gain
+
+
+def test_a_camera_jpeg_keeps_its_mean_colour(shared):
+    for path in sorted(shared.glob("data/train/polyu10/noisy/*")):
+        noisy = read_pixels(path)[400:1200, 800:1600]
+        assert np.abs((denoise(noisy) - noisy.astype(float)).mean(axis=(0, 1))).max() < 0.5, path
+
+
+@pytest.mark.parametrize(
+    ("options", "least"),
+    [
+        (["--clean", "cbsd68", "--sigma", 25], 31.10),
+        (["--clean", "bsd68", "--sigma", 25], 29.00),
+        (["polyu100"], 38.2),
+        (["sidd160"], 37.0),
+    ],
+)
+def test_the_scores(cli, shared, monkeypatch, options, least):
+    monkeypatch.chdir(shared / "data/test")
+    assert cli("eval", *options, "--json").json["psnr"] >= least

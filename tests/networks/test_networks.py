@@ -1,0 +1,83 @@
+from dataclasses import replace
+
+import pytest
+import torch
+
+from denoisecli.evaluation.scoring import multiply_adds
+from denoisecli.networks import build
+from denoisecli.networks.config import PRESETS
+from denoisecli.networks.gate import Gating
+from tests.support import TINY_DRDN, TINY_PLAIN, TINY_PYRAMID, random_network
+
+SIGMA = torch.tensor([0.1])
+
+
+def parameters(config):
+    with torch.device("meta"):
+        return sum(parameter.numel() for parameter in build(config).parameters())
+
+
+def test_the_paper_drdn_has_the_papers_size():
+    assert parameters(PRESETS["drdn-paper"]) == 5_587_294
+    assert parameters(replace(PRESETS["drdn-paper"], gated=False)) == 5_468_803
+
+
+def test_the_paper_dncnn_has_the_papers_cost():
+    assert multiply_adds(build(PRESETS["dncnn-paper"]), 3, None) == 667_008
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_a_new_network_finds_no_noise(preset):
+    noise = build(PRESETS[preset])(torch.rand(1, 3, 9, 13), SIGMA)
+    assert noise.shape == (1, 3, 9, 13)
+    assert not noise.any()
+
+
+@pytest.mark.parametrize(
+    ("config", "route"),
+    [
+        (TINY_PLAIN, None),
+        (TINY_PYRAMID, None),
+        (PRESETS["dncnn-compact"], None),
+        (PRESETS["drdn-compact"], None),
+        (TINY_DRDN, (True, False, False, True)),
+        (replace(TINY_DRDN, outer_convs=True, block_convs=3), (False, True, False, True)),
+    ],
+)
+def test_the_margin_is_exactly_the_reach(config, route):
+    network = random_network(config)
+    image = torch.rand(1, 3, 16, 320, requires_grad=True)
+    start, end = 152, 152 + network.stride
+    network(image, SIGMA, route)[..., start:end].square().sum().backward()
+    reached = image.grad.abs().sum(dim=(0, 1, 2)).nonzero()
+    assert start - reached.min() == reached.max() + 1 - end == network.margin(route)
+
+
+def test_a_skipped_block_is_not_computed():
+    network, called = random_network(TINY_DRDN), []
+    for index, block in enumerate(network.blocks):
+        block.register_forward_hook(lambda *_, index=index: called.append(index))
+    with torch.no_grad():
+        network(torch.rand(1, 3, 32, 32), route=(True, False, True, False))
+        network(torch.rand(1, 3, 32, 32), route=Gating(threshold=1))
+    assert called == [0, 2]
+
+
+def test_live_gates_and_their_fixed_decisions_agree():
+    network, image = random_network(TINY_DRDN), torch.rand(1, 3, 32, 32)
+    gating = Gating(torch.tensor([[0.0], [1], [1], [0]]))
+    live = network(image, route=gating)
+    assert torch.cat(gating.decisions).tolist() == [1, 0, 0, 1]
+    torch.testing.assert_close(live, network(image, route=(True, False, False, True)))
+
+
+def test_a_closed_gate_gets_a_gradient_and_its_block_none():
+    network = random_network(TINY_DRDN)
+    network(torch.rand(2, 3, 32, 32), route=Gating(threshold=1)).square().sum().backward()
+    assert network.gates.output.weight.grad.any()
+    assert not any(parameter.grad.any() for parameter in network.blocks.parameters())
+
+
+def test_grey_weights_take_each_colour_alone():
+    network, image = random_network(replace(TINY_PYRAMID, channels=1)), torch.rand(1, 3, 16, 16)
+    torch.testing.assert_close(network(image, SIGMA)[:, 2:], network(image[:, 2:], SIGMA))

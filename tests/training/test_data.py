@@ -1,0 +1,62 @@
+import numpy as np
+import pytest
+
+from denoisecli.training.mix import KINDS, CameraMix
+from denoisecli.training.recipe import References, read_recipe
+from denoisecli.training.sources import Loader
+from denoisecli.training.store import Store, hold_out
+from tests.support import ROOT, save_image, scenes, with_noise
+
+LEVELS = (0, 255)
+
+
+def test_images_beyond_the_budget_go_to_disk_and_crop_alike(tmp_path):
+    store, image = Store(tmp_path, budget=scenes()[0].nbytes), scenes()[0]
+    held, spilled = store.add([image], LEVELS), store.add([image], LEVELS)
+    assert spilled.layers.parent == tmp_path
+    assert np.array_equal(*(item.crop(np.random.default_rng(1), 32) for item in (held, spilled)))
+
+
+def test_a_scene_is_held_out_whole(tmp_path):
+    store = Store(tmp_path)
+    items = [
+        store.add([with_noise(scene, 10, shot)], LEVELS, sigma=n)
+        for n, scene in enumerate(scenes())
+        for shot in range(3)
+    ]
+    training, validation = ([item.sigma for item in side] for side in hold_out(items, 0.25))
+    assert len(validation) == 3
+    assert not set(training) & set(validation)
+
+
+def test_a_lone_scene_is_split_side_by_side(tmp_path):
+    (training,), (validation,) = hold_out([Store(tmp_path).add(scenes(1), LEVELS)], 0.1)
+    assert (training.left, training.width, validation.left, validation.width) == (0, 72, 72, 24)
+
+
+def test_simulated_references_keep_their_noise_and_not_the_clean_image(tmp_path):
+    save_image(tmp_path / "c/flat.png", np.full((128, 128), 100, np.uint8))
+    data = References(folders=["c"], reference_sigma=5, simulated=True)
+    (item,) = Loader(tmp_path, Store(tmp_path), False, 0, print).load(data)[0].items
+    assert len(item.layers) == 1
+    assert 255 * item.layers.astype(float).std() == pytest.approx(5, rel=0.03)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_camera_mix(tmp_path, kind):
+    store = Store(tmp_path)
+    photos = [store.add([scene], LEVELS) for scene in scenes()]
+    pairs = [store.add([with_noise(scene, 5), scene], LEVELS) for scene in scenes()]
+    mix, rng = CameraMix([photos], [1], pairs, pairs, {kind: 1}), np.random.default_rng(0)
+    drawn = np.stack([mix.draw(rng, 48)[0] for _ in range(40)])
+    assert drawn.shape == (40, 2, 48, 48, 3)
+    assert 0 <= drawn.min() < drawn.max() <= 1
+    noise = 255 * (drawn[:, 0] - drawn[:, 1]).std()
+    assert noise == 0 if kind.startswith("clean") else 2 < noise < 40
+
+
+@pytest.mark.parametrize("name", ["dncnn-esure", "dncnn-esure-grey"])
+def test_the_shipped_esure_recipes_have_no_clean_target(name):
+    recipe = read_recipe(ROOT / "weights" / name / "recipe.toml")
+    assert (recipe.loss, recipe.data.simulated) == ("esure", True)
+    assert recipe.data.reference_sigma >= 5

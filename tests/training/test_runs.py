@@ -1,0 +1,204 @@
+import csv
+import math
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+import denoisecli
+from denoisecli.checkpoints import file
+from denoisecli.training import loop, validation
+from denoisecli.training.recipe import read_recipe
+from tests.support import (
+    ROOT,
+    TINY_DRDN,
+    TINY_PYRAMID,
+    photo,
+    psnr,
+    rms,
+    save_image,
+    save_model,
+    scenes,
+    with_noise,
+)
+
+RECIPE = """
+preset = "drdn-compact"
+architecture = { widths = [8, 8], growths = [4, 4, 4], blocks = [1, 2, 1] }
+loss = "l1"
+balance = "log"
+muon_rate = 0.01
+steps = 12
+data = { kind = "pairs", folders = ["noisy"], clean = "clean" }
+stages = [
+  { batch = 2, patch = 32 },
+  { batch = 2, patch = 32, gates = "free", alpha = 0.1, skip_ratio = 0.4, jpeg = 0.5 },
+  { batch = 2, patch = 32, gates = "reinforce", alpha = 0.01 },
+]
+"""
+
+
+@pytest.fixture(autouse=True)
+def data(tmp_path, monkeypatch):
+    monkeypatch.setattr(validation, "_BATCHES", 1)
+    (tmp_path / "recipe.toml").write_text(RECIPE)
+    for index, scene in enumerate(scenes()):
+        save_image(tmp_path / f"clean/{index}.png", scene)
+        save_image(tmp_path / f"noisy/{index}.png", with_noise(scene, 25, index))
+        save_image(tmp_path / f"again/{index}.png", with_noise(scene, 25, index + 10))
+
+
+def checksum(path):
+    return file.load(Path(path)).description.checksum
+
+
+@pytest.mark.parametrize(
+    ("options", "method"),
+    [
+        ("--noisy noisy --clean clean --from blind", "MSE"),
+        ("--noisy noisy --clean clean --from blind --loss l1", "L1"),
+        ("--noisy noisy --noisy2 again --from blind", "Noise2Noise"),
+        ("--noisy noisy --noisy2 again --sigma 25 --from told", "eSURE in one pass"),
+        ("--noisy noisy --sigma 25 --from told", "MC-SURE"),
+        ("--noisy noisy --sigma 25 --from blind", "MC-SURE"),
+        ("--clean clean --clean-sigma 10 --from told --loss esure-two-pass", "eSURE in two passes"),
+        ("--clean clean --arch dncnn-compact --blind", "MSE"),
+    ],
+)
+def test_the_data_picks_the_method(cli, tmp_path, options, method):
+    save_model(tmp_path / "blind", TINY_DRDN)
+    save_model(tmp_path / "told", TINY_PYRAMID, (6, 75))
+    outcome = cli("train", *options.split(), "--steps", 2, "-o", "m")
+    assert "dB before" in outcome.err
+    trained = file.load(tmp_path / "m")
+    assert trained.description.training.method.startswith(method)
+    assert trained.network.conditioned == ("told" in options)
+    assert str(tmp_path).encode() not in (tmp_path / "m").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ("", "give --noisy"),
+        ("--noisy noisy", "--noisy needs"),
+        ("--noisy noisy --clean clean --loss sure", "does not suit"),
+        ("--noisy noisy --clean clean --from dncnn-esure", "give --sigma"),
+        ("--clean clean --clean-sigma 30 --sigma 25", "above the references"),
+        ("--clean clean --arch other", "no preset"),
+        ("--clean clean --steps 0", "steps"),
+        ("--recipe recipe.toml --noisy noisy", "names its own data"),
+    ],
+)
+def test_wrong_options(cli, options, words):
+    assert cli("train", *options.split()).refused(2, words)
+
+
+def test_a_misspelt_recipe_key_is_named(cli, tmp_path):
+    (tmp_path / "recipe.toml").write_text(RECIPE.replace("muon_rate", "moun_rate"))
+    assert cli("train", "--recipe", "recipe.toml").refused(1, "moun_rate")
+
+
+def test_an_interrupted_run_resumes_exactly(cli, monkeypatch):
+    assert cli("train", "--recipe", "recipe.toml", "-o", "whole").status == 0
+    step = loop.Trainer._step
+
+    def interrupted(trainer, *arguments):
+        if trainer.position.step == 6:
+            raise KeyboardInterrupt
+        step(trainer, *arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(loop, "_SAVE_SECONDS", -1)
+        patch.setattr(loop.Trainer, "_step", interrupted)
+        assert cli("train", "--recipe", "recipe.toml", "-o", "parts").status == 130
+    assert cli("train", "--recipe", "recipe.toml", "-o", "parts").refused(1, "--resume")
+    assert cli("train", "--recipe", "recipe.toml", "--seed", 1, "-o", "parts", "--resume").refused(
+        2, "other settings"
+    )
+    assert "Paused" in cli("train", "--resume", "-o", "parts", "--pause-after", 0).err
+    assert "after 12 steps" in cli("train", "--resume", "-o", "parts").err
+    assert checksum("parts") == checksum("whole")
+    with Path("parts.run/log.csv").open() as log:
+        assert [int(row["step"]) for row in csv.DictReader(log)] == list(range(13))
+
+    cli("train", "--recipe", "recipe.toml", "-o", "other", "--seed", 1)
+    assert checksum("other") != checksum("whole")
+
+
+def test_files_of_format_1_still_open(cli, tmp_path):
+    """Never regenerate these: they stand for what users have saved."""
+    shutil.copytree(Path(__file__).with_name("format_1"), tmp_path / "m.run")
+    assert file.load(tmp_path / "m.run/model.safetensors").description.training.steps == 1
+    outcome = cli("train", "--recipe", "m.run/recipe.toml", "--resume", "-o", "m")
+    assert "after 12 steps" in outcome.err
+
+
+def test_a_diverging_run_keeps_its_last_good_weights(cli, tmp_path, monkeypatch):
+    scale_rates, rates = loop.scale_rates, iter([0.1, 0.1, math.inf])
+    monkeypatch.setattr(
+        loop, "scale_rates", lambda optimisers, _: scale_rates(optimisers, next(rates))
+    )
+    outcome = cli("train", "--recipe", "recipe.toml", "-o", "m")
+    assert outcome.status == 1
+    assert "diverged" in outcome.err
+    assert all(
+        weights.isfinite().all() for weights in file.load(tmp_path / "m").network.parameters()
+    )
+
+
+def test_a_worse_model_is_called_worse(cli, tmp_path):
+    recipe = 'start = "drdn"\nloss = "mse"\nadam_rate = 0.05\nsteps = 1\n'
+    (tmp_path / "r.toml").write_text(
+        recipe + 'data = {kind = "pairs", folders = ["noisy"], clean = "clean"}'
+    )
+    assert "worse than the one it began from" in cli("train", "--recipe", "r.toml").err
+
+
+def test_fine_tuning_learns_row_banding_and_keeps_the_strength(cli, tmp_path):
+    def banded(clean, seed):
+        rows = np.random.default_rng(seed).normal(0, 10, (len(clean), 1, 1))
+        return with_noise(clean + rows, 3, seed)
+
+    for index, name in enumerate(("astronaut", "coffee", "rocket")):
+        save_image(tmp_path / f"pairs/clean/{name}.png", photo(name))
+        save_image(tmp_path / f"pairs/noisy/{name}.png", banded(photo(name), index))
+    assert cli("train", "pairs", "--steps", 80, "-o", "m").status == 0
+    clean = photo("chelsea")
+    noisy = banded(clean, 9)
+    weak, usual, strong = (denoisecli.denoise(noisy, model="m", strength=s) for s in (0.25, 0.5, 1))
+    assert psnr(usual, clean) > psnr(denoisecli.denoise(noisy), clean) + 1
+    assert rms(weak, noisy) / 0.8 < rms(usual, noisy) < rms(strong, noisy) / 1.1
+
+
+def test_two_processes_under_torchrun(cli, tmp_path):
+    launch = [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        "--nproc-per-node=2",
+        "--standalone",
+        "--local-addr=127.0.0.1",
+    ]
+    train = ["-m", "denoisecli", "train", "--recipe", "recipe.toml", "-o", "two", "--device", "cpu"]
+    done = subprocess.run([*launch, *train], capture_output=True, text=True, timeout=240)
+    assert done.returncode == 0, done.stderr
+    assert done.stderr.count("after 12 steps") == 1
+    cli("train", "--recipe", "recipe.toml", "-o", "one")
+    assert checksum("two") != checksum("one")
+
+
+@pytest.mark.parametrize(
+    "path", sorted(ROOT.glob("docs/recipes/*.toml")), ids=lambda path: path.stem
+)
+def test_the_papers_recipes_are_valid(path):
+    recipe = read_recipe(path)
+    assert recipe.start or recipe.preset.endswith("-paper")
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
+def test_training_on_cuda(cli):
+    assert "after 12 steps" in cli("train", "--recipe", "recipe.toml", "--device", "cuda").err
