@@ -87,7 +87,8 @@ def _fail(message: str, status: int) -> int:
 def main() -> None:
     # Importing torch makes so many objects that collecting them, then and at exit, is a real cost.
     gc.set_threshold(100_000)
-    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+    # By default, threads spin so long that one other busy program slows a run several times over.
+    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
     status = run(sys.argv[1:])
     gc.freeze()
     sys.exit(status)

@@ -1,4 +1,4 @@
-"""Clean patches that photo collections lack: text, drawings, patterns, flat colour, ramps and stars."""
+"""Clean patches that photos lack: text, drawings, patterns, flat colour, ramps and stars."""
 
 import string
 from functools import cache
