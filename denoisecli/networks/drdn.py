@@ -98,7 +98,8 @@ class DRDN(Network):
         block = self.blocks[index]
         if not isinstance(route, Gating):
             return block(features) if route is None or route[index] else features
-        assert self.gates is not None
+        if self.gates is None:
+            return block(features)
         runs = self.gates(index, features, route)
         if not runs.requires_grad and runs.min() == runs.max():
             return block(features) if runs[0] else features

@@ -41,8 +41,11 @@ class PatchStream(Dataset[Patches]):
     stage: Stage
     seed: tuple[int, ...]
 
+    def rng(self, step: int) -> np.random.Generator:
+        return np.random.default_rng((*self.seed, step))
+
     def __getitem__(self, step: int) -> Patches:
-        rng = np.random.default_rng((*self.seed, step))
+        rng = self.rng(step)
         drawn = [self.source.draw(rng, self.stage.patch) for _ in range(self.stage.batch)]
         layers = np.stack([patch for patch, _ in drawn], axis=1, dtype=np.float32)
         for index in np.flatnonzero(rng.random(len(drawn)) < self.stage.jpeg):

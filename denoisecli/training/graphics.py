@@ -54,7 +54,7 @@ def pattern(rng: Generator, size: int) -> np.ndarray:
     if rng.random() < 0.7:
         cell, motif = rng.choice((1, 1, 2, 3, 4)), rng.choice((1, 2, 2, 3, 4, 8), 2)
     else:
-        cell, motif = rng.integers(2, 12), (size, size)
+        cell, motif = rng.integers(2, 12), np.full(2, size)
     rows, columns = np.indices((size, size)) // cell
     return palette[rng.integers(len(palette), size=motif)[rows % motif[0], columns % motif[1]]]
 

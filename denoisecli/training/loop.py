@@ -5,6 +5,7 @@ import math
 import sys
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -12,13 +13,15 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader
 
+from denoisecli.errors import DenoiseError
 from denoisecli.inference.devices import has_fast_bfloat16
 from denoisecli.networks import Network
 from denoisecli.training.batches import Patches, PatchStream, make_batch
 from denoisecli.training.objective import DEFAULT_THRESHOLD, Objective, Outcome
 from denoisecli.training.optimiser import make_optimisers, scale_rates
 from denoisecli.training.recipe import Recipe, Stage
-from denoisecli.training.sources import Source
+from denoisecli.training.resident import ResidentCrops, fits_on
+from denoisecli.training.sources import Crops, Source
 from denoisecli.training.state import Position, Row
 from denoisecli.training.team import Team
 from denoisecli.training.validation import Validation
@@ -108,10 +111,17 @@ class Trainer:
     def _patches(self, stage: Stage) -> Iterator[Patches]:
         stream = PatchStream(self._source, stage, (self.recipe.seed, self.team.rank + 1))
         steps = range(self.position.step, sys.maxsize)
-        workers = self.team.loading_workers
-        return iter(
-            DataLoader(stream, None, sampler=steps, num_workers=workers, pin_memory=workers > 0)
-        )
+        if not stage.jpeg and fits_on(self.team.device, self._source):
+            assert isinstance(self._source, Crops)
+            return map(partial(ResidentCrops(self._source, self.team.device).cut, stream), steps)
+        if workers := self.team.loading_workers:
+            # Forked workers share the images; started any other way, each would get a copy.
+            return iter(
+                DataLoader(
+                    stream, None, sampler=steps, num_workers=workers, multiprocessing_context="fork"
+                )
+            )
+        return map(stream.__getitem__, steps)
 
     def _step(self, patches: Patches, stage: Stage, rate: float) -> None:
         position = self.position
@@ -139,6 +149,10 @@ class Trainer:
         position = self.position
         score = self.validation.score(None if stage.gates == "open" else DEFAULT_THRESHOLD)
         psnr = self.team.agree(score.psnr)
+        if psnr == math.inf:
+            raise (Diverged if position.log else DenoiseError)(
+                "the loss estimates an error below zero, so --sigma is too high"
+            )
         best_ever = max((row.validation_psnr for row in position.log), default=psnr)
         if psnr < best_ever - _COLLAPSE:
             raise Diverged(f"validation fell by {best_ever - psnr:.0f} dB at step {position.step}")

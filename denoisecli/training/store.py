@@ -28,22 +28,30 @@ class Item:
     fingerprint: np.ndarray
     scene: str | None
 
+    def place(self, rng: Generator, size: int) -> tuple[int, int, int, int]:
+        """A random square's top and left, its rows' direction, and its quarter turns."""
+        top = rng.integers(max(self.height - size, 0) + 1)
+        left = self.left + rng.integers(max(self.width - size, 0) + 1)
+        return int(top), int(left), int(rng.choice((1, -1))), int(rng.integers(4))
+
     def crop(self, rng: Generator, size: int) -> np.ndarray:
-        """A random square, turned and flipped at random, in float32 with white at 1."""
+        """A random square; an image smaller than that is repeated."""
         layers = self.layers
         # A map that lives for one crop keeps the pages that it touched out of the process.
         pixels = np.load(layers, mmap_mode="r") if isinstance(layers, Path) else layers
         height, width = min(size, self.height), min(size, self.width)
-        top = rng.integers(self.height - height + 1)
-        left = self.left + rng.integers(self.width - width + 1)
+        top, left, flip, turns = self.place(rng, size)
         square = pixels[:, top : top + height, left : left + width]
         if (height, width) != (size, size):
             square = np.pad(square, [(0, 0), (0, size - height), (0, size - width), (0, 0)], "wrap")
-        square = np.rot90(square[:, :: rng.choice((1, -1))], int(rng.integers(4)), axes=(1, 2))
-        patch = square.astype(np.float32, order="C")
-        patch -= self.black
-        patch *= 1 / (self.white - self.black)
-        return patch
+        return self.normalised(np.rot90(square[:, ::flip], turns, axes=(1, 2)))
+
+    def normalised(self, pixels: np.ndarray) -> np.ndarray:
+        """In float32, with white at 1."""
+        values = pixels.astype(np.float32, order="C")
+        values -= self.black
+        values *= 1 / (self.white - self.black)
+        return values
 
 
 class Store:

@@ -1,6 +1,7 @@
 """The processes that share a run: one, or as many as `torchrun` started."""
 
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -18,7 +19,10 @@ class Team:
     @property
     def loading_workers(self) -> int:
         """A GPU needs other cores to cut its patches; on the CPU they would only compete."""
-        return 0 if self.device.type == "cpu" else min(14, torch.get_num_threads())
+        if self.device.type != "cuda" or sys.platform != "linux":
+            return 0
+        neighbours = int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
+        return min(14, len(os.sched_getaffinity(0)) // neighbours)
 
     def share(self, module: nn.Module) -> nn.Module:
         if self.size == 1:

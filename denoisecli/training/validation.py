@@ -7,8 +7,10 @@ import numpy as np
 import torch
 
 from denoisecli.checkpoints.description import ThresholdFit
+from denoisecli.errors import DenoiseError
 from denoisecli.networks.gate import Gating
 from denoisecli.training.batches import PatchStream, make_batch
+from denoisecli.training.losses import unclipped_regions
 from denoisecli.training.objective import DEFAULT_THRESHOLD, Objective
 from denoisecli.training.recipe import Stage
 from denoisecli.training.sources import Source
@@ -33,6 +35,12 @@ class Validation:
         self._batches = [
             make_batch(stream[i], objective.recipe, self._rng) for i in range(_BATCHES)
         ]
+        usable = [unclipped_regions(batch.target, batch.sigma).mean() for batch in self._batches]
+        if objective.clipped_targets and max(usable) < 0.01:
+            raise DenoiseError(
+                "nearly all of the held-out images lie within two sigmas of black or white,"
+                " where noise is clipped; use clean partners, or two shots with no --sigma"
+            )
 
     @property
     def measure(self) -> str:
@@ -54,12 +62,18 @@ class Validation:
             errors.append(objective.errors(batch, gating, self._rng, loss))
             decisions += gating.decisions if gating else []
         objective.train()
-        error = torch.cat(errors)
-        # An estimate for one small patch can be negative, so only exact errors are scored singly.
-        error = error + _LEAST_ERROR if recipe.balance == "log" else error.mean()
-        psnr = -10 * error.clamp(min=1e-10).log10().mean().item()
+        psnr = self._psnr(torch.cat(errors))
         skip_ratio = 1 - torch.cat(decisions).mean().item() if decisions else 0.0
-        return Score(psnr if math.isfinite(psnr) else -math.inf, skip_ratio)
+        return Score(-math.inf if math.isnan(psnr) else psnr, skip_ratio)
+
+    def _psnr(self, errors: torch.Tensor) -> float:
+        """Infinite if an estimate is further below zero than chance explains."""
+        if self._objective.recipe.balance == "log":
+            return -10 * (errors.clamp(min=0) + _LEAST_ERROR).log10().mean().item()
+        variance = torch.cat([batch.target_sigma for batch in self._batches]).square().mean().item()
+        if errors.mean() < -0.05 * variance:
+            return math.inf
+        return -10 * errors.mean().clamp(min=0.01 * variance + 1e-12).log10().item()
 
     def fit_threshold(self) -> ThresholdFit:
         """A skip ratio of 0.5 is put at the best threshold; least squares gives the slope."""

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -8,7 +10,16 @@ import denoisecli
 from denoisecli import DenoiseError, UsageError, denoise
 from denoisecli.inference import engine, steering
 from denoisecli.inference.tiles import plan_tiles
-from tests.support import TINY_PLAIN, photo, psnr, random_network, save_model, with_noise
+from tests.support import (
+    TINY_DRDN,
+    TINY_PLAIN,
+    photo,
+    psnr,
+    random_network,
+    rms,
+    save_model,
+    with_noise,
+)
 
 NOISY = with_noise(photo()[60:263, 120:391], 25)
 
@@ -142,3 +153,9 @@ def test_cuda_agrees_with_the_cpu(sigma):
         psnr(*(denoisecli.denoise(NOISY, sigma=sigma, device=name) for name in ("cpu", "cuda")))
         > 50
     )
+
+
+def test_a_drdn_without_gates_still_has_a_strength(tmp_path):
+    model = save_model(tmp_path / "m", replace(TINY_DRDN, gated=False))
+    removed = [rms(denoise(NOISY, model=model, strength=s), NOISY) for s in (0.25, 0.5, 1)]
+    assert removed[0] < removed[1] < removed[2]

@@ -1,9 +1,14 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
+import torch
 
+from denoisecli.training.batches import PatchStream
 from denoisecli.training.mix import KINDS, CameraMix
-from denoisecli.training.recipe import References, read_recipe
-from denoisecli.training.sources import Loader
+from denoisecli.training.recipe import References, Stage, read_recipe
+from denoisecli.training.resident import ResidentCrops
+from denoisecli.training.sources import Crops, Loader
 from denoisecli.training.store import Store, hold_out
 from tests.support import ROOT, save_image, scenes, with_noise
 
@@ -60,3 +65,11 @@ def test_the_shipped_esure_recipes_have_no_clean_target(name):
     recipe = read_recipe(ROOT / "weights" / name / "recipe.toml")
     assert (recipe.loss, recipe.data.simulated) == ("esure", True)
     assert recipe.data.reference_sigma >= 5
+
+
+def test_patches_cut_on_the_device_are_the_same_patches(tmp_path):
+    store, (a, b, c) = Store(tmp_path), scenes(3)
+    items = [store.add([image, image // 2], LEVELS, 0.1) for image in (a, b[:20], c[:, :50, :1])]
+    source = Crops([*items, replace(items[0], left=70, width=26)], channels=3)
+    stream = PatchStream(source, Stage(batch=64, patch=32), seed=(1,))
+    torch.testing.assert_close(ResidentCrops(source, torch.device("cpu")).cut(stream, 5), stream[5])

@@ -129,6 +129,23 @@ def test_an_interrupted_run_resumes_exactly(cli, monkeypatch):
     assert checksum("other") != checksum("whole")
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="workers are forked")
+def test_loading_workers_do_not_change_the_result(cli, monkeypatch):
+    cli("train", "--recipe", "recipe.toml", "-o", "alone")
+    monkeypatch.setattr(loop.Team, "loading_workers", 2)
+    cli("train", "--recipe", "recipe.toml", "-o", "helped")
+    assert checksum("alone") == checksum("helped")
+
+
+def test_sure_refuses_pictures_that_are_all_clipped(cli, tmp_path):
+    save_image(tmp_path / "dark/a.png", with_noise(scenes()[0] // 16, 25))
+    assert cli("train", "--noisy", "dark", "--sigma", 25).refused(1, "noise is clipped")
+
+
+def test_sure_notices_an_overstated_sigma(cli):
+    assert cli("train", "--noisy", "noisy", "--sigma", 40).refused(1, "--sigma is too high")
+
+
 def test_files_of_format_1_still_open(cli, tmp_path):
     """Never regenerate these: they stand for what users have saved."""
     shutil.copytree(Path(__file__).with_name("format_1"), tmp_path / "m.run")
