@@ -19,6 +19,7 @@ from denoisecli.evaluation.metrics import psnr, ssim
 from denoisecli.images import read_pixels
 from denoisecli.inference.arrays import denoise_array
 from denoisecli.inference.engine import Denoiser
+from denoisecli.inference.model import load_model
 from denoisecli.networks import Network
 
 
@@ -65,10 +66,11 @@ def paired_samples(pairing: Pairing, notify: Callable[[str], None]) -> Iterator[
 def score(denoiser: Denoiser, sample: Sample) -> tuple[Row, np.ndarray]:
     """The output is scored, and returned, as a file like the reference would hold it."""
     height, width, channels = sample.noisy.shape
-    model = denoiser.model_for(channels)
+    denoiser.model_for(channels)  # Loading it is not part of the time.
     start = perf_counter()
     result = denoise_array(denoiser, sample.noisy)
     seconds = perf_counter() - start
+    model = denoiser.model_for(channels) if denoiser.settings.model else load_model(result.model)
     output = as_float(as_dtype(as_float(result.pixels), sample.reference.dtype))
     noisy, reference = as_float(sample.noisy), as_float(sample.reference)
     row = Row(

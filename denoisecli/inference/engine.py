@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -57,6 +57,9 @@ class Denoiser:
 
         Integers are rounded and clipped to their type; floats are not clipped.
         """
+        if _is_grey_in_colour(pixels):
+            grey = self.run(pixels[..., :1], scale, progress)
+            return replace(grey, pixels=grey.pixels.repeat(3, axis=2))
         model = self.model_for(pixels.shape[2])
         known = self._known_noise(model, pixels, scale) if model.network.conditioned else None
         if self.settings.strength == 0 or (known and known.sigma == 0):
@@ -127,6 +130,12 @@ class Denoiser:
             self.device, self._tile = CPU, self.settings.tile or _TILE
         else:
             raise DenoiseError(f"cannot denoise: {cause}") from error
+
+
+def _is_grey_in_colour(pixels: np.ndarray) -> bool:
+    """Three equal channels. A glance at a few pixels settles it for nearly every photo."""
+    views = (pixels[::16, ::16], pixels)
+    return pixels.shape[2] == 3 and all((view[..., 1:] == view[..., :1]).all() for view in views)
 
 
 def _subtract(pixels: np.ndarray, removed: np.ndarray, scale: Scale, out: np.ndarray) -> None:

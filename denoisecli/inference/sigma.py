@@ -7,6 +7,7 @@ from statistics import NormalDist
 import numpy as np
 
 _BASE_RADIUS = 7
+_STRONG_DETAIL = 0.3
 
 FindNoise = Callable[[np.ndarray, float], np.ndarray]
 """From an H x W x C image and a sigma, both with white at 1, to the noise in it."""
@@ -28,7 +29,7 @@ class KnownNoise:
     def find(self, image: np.ndarray, network: FindNoise) -> np.ndarray:
         told, (lowest, highest) = self.sigma * self.factor, self.trained
         if told < lowest:
-            return _find_faint(image, network, lowest / told, lowest)
+            return _find_faint(image, network, lowest / max(told, 1e-9), lowest)
         if told <= highest:
             return network(image, told)
         if not self.clipped:
@@ -47,8 +48,10 @@ def _find_faint(image: np.ndarray, network: FindNoise, gain: float, sigma: float
     import cv2
 
     base = cv2.blur(image, (2 * _BASE_RADIUS + 1,) * 2).reshape(image.shape)
-    # Strong edges are limited to what training saw; next to nothing is removed there anyway.
-    return network(base + (min(gain, 1e6) * (image - base)).clip(-1, 1), sigma) / gain
+    detail = gain * (image - base)
+    # Amplified edges are stronger than any in training, and hide the noise anyway: spare them.
+    energy = cv2.blur(np.square(detail).mean(axis=2), (5, 5))[..., None] / _STRONG_DETAIL**2
+    return network(base + detail.clip(-1, 1), sigma) / (gain * (1 + np.square(energy)))
 
 
 def _find_squeezed(image: np.ndarray, network: FindNoise, sigma: float, gain: float) -> np.ndarray:

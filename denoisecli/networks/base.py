@@ -47,6 +47,8 @@ class Network(nn.Module):
         if channels == self.config.channels:
             return self.find_noise(noisy, sigma, route)
         if channels == 1:
+            # The same noise in three channels is as strong, in luma, as independent noise this big.
+            sigma = None if sigma is None else sigma * 3**0.5
             return self.find_noise(noisy.expand(-1, 3, -1, -1), sigma, route).mean(1, keepdim=True)
         planes = noisy.reshape(-1, 1, *noisy.shape[2:])
         sigma = None if sigma is None else sigma.repeat_interleave(channels)

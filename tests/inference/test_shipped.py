@@ -105,3 +105,15 @@ def test_a_camera_jpeg_keeps_its_mean_colour(shared):
 def test_the_scores(cli, shared, monkeypatch, options, least):
     monkeypatch.chdir(shared / "data/test")
     assert cli("eval", *options, "--json").json["psnr"] >= least
+
+
+@pytest.mark.parametrize("sigma", [None, 20])
+def test_grey_saved_as_rgb_is_denoised_as_grey(sigma):
+    grey = with_noise(CLEAN[..., 1], 20)
+    expected = np.dstack([denoise(grey, sigma=sigma)] * 3)
+    assert np.array_equal(denoise(np.dstack([grey] * 3), sigma=sigma), expected)
+
+
+def test_colour_weights_also_serve_grey():
+    grey = with_noise(CLEAN[..., 1], 20)
+    assert psnr(denoise(grey, sigma=20, model="dncnn-esure"), CLEAN[..., 1]) > 29
