@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
+from denoisecli.checkpoints.locate import ESURE_GREY
 from denoisecli.datasets.checks import usable_pairs
 from denoisecli.datasets.pairs import Pairing
 from denoisecli.datasets.pixels import as_dtype, as_float
@@ -19,7 +20,6 @@ from denoisecli.evaluation.metrics import psnr, ssim
 from denoisecli.images import read_pixels
 from denoisecli.inference.arrays import denoise_array
 from denoisecli.inference.engine import Denoiser
-from denoisecli.inference.model import load_model
 from denoisecli.networks import Network
 
 
@@ -70,7 +70,7 @@ def score(denoiser: Denoiser, sample: Sample) -> tuple[Row, np.ndarray]:
     start = perf_counter()
     result = denoise_array(denoiser, sample.noisy)
     seconds = perf_counter() - start
-    model = denoiser.model_for(channels) if denoiser.settings.model else load_model(result.model)
+    model = denoiser.model_for(1 if result.model == ESURE_GREY else channels)
     output = as_float(as_dtype(as_float(result.pixels), sample.reference.dtype))
     noisy, reference = as_float(sample.noisy), as_float(sample.reference)
     row = Row(

@@ -140,7 +140,10 @@ def _denoise_group(
         run = denoiser.run(stored, levels.scale, progress)
         if frame.declared_white is not None:
             np.minimum(run.pixels, int(frame.white), out=run.pixels)
-        if stored.shape[2] == 3 or mean_is_kept(stored, run.pixels):
+        # In a plain picture with Gaussian noise, clipping moved the mean, and it should move back.
+        plain = stored.dtype == np.uint8 and frame.stack is None and not frame.further_channels
+        restored = plain and denoiser.settings.has_sigma
+        if stored.shape[2] == 3 or restored or mean_is_kept(stored, run.pixels):
             return run
 
     cover = None if alpha is None else np.where(alpha > 0, alpha / np.float32(frame.white), 1)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
-from denoisecli.checkpoints.locate import default_model
+from denoisecli.checkpoints.locate import ESURE_COLOUR, default_model
 from denoisecli.errors import DenoiseError
 from denoisecli.inference.devices import CPU, pick_device, reuse_freed_memory
 from denoisecli.inference.model import Model, load_model
@@ -49,18 +49,22 @@ class Denoiser:
         reuse_freed_memory()
 
     def model_for(self, channels: int) -> Model:
-        gaussian = self.settings.has_sigma
-        return self._chosen or load_model(default_model(gaussian=gaussian, grey=channels == 1))
+        """The shipped colour eSURE model stands for its grey twin too."""
+        if self._chosen is not None and self._chosen.name != ESURE_COLOUR:
+            return self._chosen
+        return load_model(default_model(gaussian=self.settings.has_sigma, grey=channels == 1))
 
     def run(self, pixels: np.ndarray, scale: Scale, progress: Progress | None = None) -> Denoised:
         """Denoise a finite H x W x C array, C being 1 or 3, into a new one of the same dtype.
 
         Integers are rounded and clipped to their type; floats are not clipped.
         """
-        if _is_grey_in_colour(pixels):
+        if _is_grey_in_colour(pixels) and self.model_for(1).network.takes_grey:
             grey = self.run(pixels[..., :1], scale, progress)
             return replace(grey, pixels=grey.pixels.repeat(3, axis=2))
         model = self.model_for(pixels.shape[2])
+        if pixels.shape[2] == 1 and not model.network.takes_grey:
+            raise DenoiseError(f"{model.name} has colour weights, and this image is grey")
         known = self._known_noise(model, pixels, scale) if model.network.conditioned else None
         if self.settings.strength == 0 or (known and known.sigma == 0):
             return Denoised(pixels.copy(), model.name, (False,) * model.network.gate_count or None)

@@ -25,6 +25,11 @@ class Network(nn.Module):
     gate_count: int = 0
     """How many blocks can be skipped."""
 
+    @property
+    def takes_grey(self) -> bool:
+        """Weights for Gaussian noise in colour take noise that every channel shares for detail."""
+        return self.config.channels == 1 or self.config.kind == "drdn"
+
     def arranged(self) -> Self:
         """Put the kernels in the memory layout that convolutions run fastest in."""
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -38,7 +43,7 @@ class Network(nn.Module):
         return self
 
     def forward(self, noisy: Tensor, sigma: Tensor | None = None, route: Route = None) -> Tensor:
-        """Take grey or colour images, whichever the weights are for.
+        """Grey weights take each colour alone; colour weights see grey in all three channels.
 
         `sigma`, one for each image, matters to a conditioned network, and `route` to a gated one.
         """
@@ -47,8 +52,6 @@ class Network(nn.Module):
         if channels == self.config.channels:
             return self.find_noise(noisy, sigma, route)
         if channels == 1:
-            # The same noise in three channels is as strong, in luma, as independent noise this big.
-            sigma = None if sigma is None else sigma * 3**0.5
             return self.find_noise(noisy.expand(-1, 3, -1, -1), sigma, route).mean(1, keepdim=True)
         planes = noisy.reshape(-1, 1, *noisy.shape[2:])
         sigma = None if sigma is None else sigma.repeat_interleave(channels)

@@ -24,6 +24,7 @@ class CameraMix:
     raw_pairs: list[Item]
     jpeg_pairs: list[Item]
     mix: dict[str, float]
+    channels: int = 3
 
     def draw(self, rng: Generator, size: int) -> tuple[np.ndarray, float]:
         kind = list(self.mix)[_weighted(rng, list(self.mix.values()))]

@@ -77,7 +77,7 @@ def _from_file(request: Request, path: Path) -> Table:
 def _from_data(request: Request) -> Table:
     data, loss = _data_and_loss(request)
     gaussian = data.get("sigma") is not None
-    grey = gaussian and _looks_grey(Path(data["folders"][0]))
+    grey = _looks_grey(Path(data["folders"][0]))
     table: Table = {"data": data, "loss": loss, "minutes": _DEFAULT_MINUTES}
     if request.preset:
         is_drdn = request.preset.startswith("drdn")

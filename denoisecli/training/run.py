@@ -75,7 +75,10 @@ def train(
         loader = Loader(
             data_root, Store(scratch), grey, recipe.seed, notify if leads else lambda _: None
         )
-        trainer = Trainer(network, recipe, loader.load(recipe.data), team)
+        sources = loader.load(recipe.data)
+        if sources[0].channels == 1 and not network.takes_grey:
+            raise UsageError("these images are grey, and the model has colour weights")
+        trainer = Trainer(network, recipe, sources, team)
         if saved:
             trainer.restore(saved)
         position = trainer.position

@@ -21,6 +21,9 @@ from denoisecli.training.store import Item, Store, hold_out
 
 
 class Source(Protocol):
+    @property
+    def channels(self) -> int: ...
+
     def draw(self, rng: Generator, size: int) -> tuple[np.ndarray, float]:
         """Aligned patches, layers x size x size x C, and the sigma of their noise if known."""
 

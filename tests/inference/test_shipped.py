@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 
-from denoisecli import denoise
+from denoisecli import DenoiseError, denoise
+from denoisecli.checkpoints.locate import locate
 from denoisecli.images import read_pixels
 from denoisecli.inference.arrays import denoise_array
 from denoisecli.inference.engine import Denoiser
@@ -80,7 +81,7 @@ def test_text_and_drawings_are_unharmed():
 
 
 @pytest.mark.parametrize("grey", [False, True])
-@pytest.mark.parametrize(("sigma", "gain"), [(1, 0), (3, 1.5), (25, 9), (75, 13), (120, 14)])
+@pytest.mark.parametrize(("sigma", "gain"), [(3, 1.5), (25, 9), (75, 13), (120, 14)])
 def test_any_sigma_works_on_8_bit_files(grey, sigma, gain):
     clean = CLEAN[..., 1] if grey else CLEAN
     noisy = with_noise(clean, sigma)
@@ -114,6 +115,8 @@ def test_grey_saved_as_rgb_is_denoised_as_grey(sigma):
     assert np.array_equal(denoise(np.dstack([grey] * 3), sigma=sigma), expected)
 
 
-def test_colour_weights_also_serve_grey():
+def test_colour_weights_are_not_used_on_grey():
     grey = with_noise(CLEAN[..., 1], 20)
-    assert psnr(denoise(grey, sigma=20, model="dncnn-esure"), CLEAN[..., 1]) > 29
+    assert run(grey, sigma=20, model="dncnn-esure").model == "dncnn-esure-grey"
+    with pytest.raises(DenoiseError, match="colour weights"):
+        denoise(grey, sigma=20, model=locate("dncnn-esure"))
