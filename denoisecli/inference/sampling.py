@@ -9,8 +9,8 @@ _GOLDEN = (5**0.5 - 1) / 2
 
 def small_sample(pixels: np.ndarray) -> np.ndarray:
     """A small image is its own sample; a larger one gives a few patches for each megapixel."""
-    side, area = 64, pixels.shape[0] * pixels.shape[1]
-    count = min(max(area // (16 * side**2), 8), 36)
+    side, area = 96, pixels.shape[0] * pixels.shape[1]
+    count = min(max(area // (12 * side**2), 8), 32)
     patches = pixels[None] if area <= 320**2 else _patches(pixels, side, count)
     short = [(0, max(_LEAST_SIDE - length, 0)) for length in patches.shape[1:3]]
     return np.pad(patches, [(0, 0), *short, (0, 0)], "symmetric")

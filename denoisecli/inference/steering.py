@@ -1,5 +1,6 @@
 """What is decided once for a whole image: the precision, the blocks that run, and the blend."""
 
+import math
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,7 +11,7 @@ from denoisecli.inference.devices import has_fast_bfloat16
 from denoisecli.inference.model import Model
 from denoisecli.inference.sampling import large_sample, small_sample
 from denoisecli.inference.settings import DEFAULT_STRENGTH, Scale
-from denoisecli.inference.strength import Blend, fit_blend
+from denoisecli.inference.strength import Blend, fit_blend, suffices
 from denoisecli.networks import Network
 from denoisecli.networks.gate import Gating, Route
 
@@ -53,23 +54,27 @@ def steer(
     noise = find_noise(network, sample, gating)
     tried, network = network, network_for(model, device, pixels, scale, float(noise.std()))
 
-    usual = route = None
-    if network.gate_count:
-        probabilities = torch.cat(gating.probabilities)
-        usual, route = (
-            tuple((probabilities > fit.threshold(ratio)).tolist()) for ratio in (0.5, 1 - strength)
-        )
-    if strength <= DEFAULT_STRENGTH and route == usual:
-        done = network is tried and noise.shape == (1, *pixels.shape)
-        return Course(
-            network, route, Blend(strength / DEFAULT_STRENGTH), noise[0] if done else None
-        )
+    probabilities = [float(probability) for probability in gating.probabilities]
+
+    def route_at(threshold: float) -> tuple[bool, ...] | None:
+        return tuple(probability > threshold for probability in probabilities) or None
+
+    threshold = fit.threshold(1 - strength)
+    usual, route = route_at(fit.threshold(0.5)), route_at(threshold)
     if strength > DEFAULT_STRENGTH:
         sample = normalised(large_sample(pixels), scale)
-        noise = find_noise(network, sample, usual)
+        tried, noise = network, find_noise(network, sample, usual)
     found = noise if route == usual else find_noise(network, sample, route)
-    whole = found[0] if found.shape == (1, *pixels.shape) else None
-    return Course(network, route, fit_blend(strength, list(sample), noise, found), whole)
+    # Some routes remove next to nothing: lower the threshold until this one removes its share.
+    while strength < DEFAULT_STRENGTH and route != usual and not suffices(strength, noise, found):
+        threshold = math.nextafter(max(p for p in probabilities if p <= threshold), -1)
+        route = route_at(threshold)
+        found = noise if route == usual else find_noise(network, sample, route)
+    whole = network is tried and found.shape == (1, *pixels.shape)
+    blend = (
+        Blend() if strength == DEFAULT_STRENGTH else fit_blend(strength, list(sample), noise, found)
+    )
+    return Course(network, route, blend, found[0] if whole else None)
 
 
 def normalised(pixels: np.ndarray, scale: Scale) -> np.ndarray:

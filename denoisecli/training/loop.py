@@ -5,6 +5,7 @@ import math
 import sys
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -17,6 +18,7 @@ from denoisecli.errors import DenoiseError
 from denoisecli.inference.devices import has_fast_bfloat16
 from denoisecli.networks import Network
 from denoisecli.training.batches import Patches, PatchStream, make_batch
+from denoisecli.training.mix import CameraMix
 from denoisecli.training.objective import DEFAULT_THRESHOLD, Objective, Outcome
 from denoisecli.training.optimiser import make_optimisers, scale_rates
 from denoisecli.training.recipe import Recipe, Stage
@@ -109,11 +111,13 @@ class Trainer:
                     break
 
     def _patches(self, stage: Stage) -> Iterator[Patches]:
-        stream = PatchStream(self._source, stage, (self.recipe.seed, self.team.rank + 1))
+        source = self._source
+        if isinstance(source, CameraMix):
+            source = replace(source, mix=source.mix | stage.mix)
+        stream = PatchStream(source, stage, (self.recipe.seed, self.team.rank + 1))
         steps = range(self.position.step, sys.maxsize)
-        if not stage.jpeg and fits_on(self.team.device, self._source):
-            assert isinstance(self._source, Crops)
-            return map(partial(ResidentCrops(self._source, self.team.device).cut, stream), steps)
+        if not stage.jpeg and isinstance(source, Crops) and fits_on(self.team.device, source):
+            return map(partial(ResidentCrops(source, self.team.device).cut, stream), steps)
         if workers := self.team.loading_workers:
             # Forked workers share the images; started any other way, each would get a copy.
             return iter(

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
+from denoisecli.errors import UsageError
 from denoisecli.training import camera, graphics
 from denoisecli.training.camera import LUMA, NoisyPair, blur, jpeg, log_uniform, to_bytes
 from denoisecli.training.store import Item
@@ -25,6 +26,10 @@ class CameraMix:
     jpeg_pairs: list[Item]
     mix: dict[str, float]
     channels: int = 3
+
+    def __post_init__(self) -> None:
+        if unknown := self.mix.keys() - KINDS.keys():
+            raise UsageError(f"the mix has no {min(unknown)!r}; it has {', '.join(KINDS)}")
 
     def draw(self, rng: Generator, size: int) -> tuple[np.ndarray, float]:
         kind = list(self.mix)[_weighted(rng, list(self.mix.values()))]
@@ -131,6 +136,13 @@ class CameraMix:
             photo = np.dstack([photo @ LUMA] * 3)
         return photo, photo
 
+    def clean_grey(self, rng: Generator, size: int) -> NoisyPair:
+        """Grass, gravel and the like in grey, where no colour tells texture from noise."""
+        grey = self._sharp_photo(rng, size, tries=8) @ LUMA
+        grey = grey.mean() + (grey - grey.mean()) * rng.uniform(0.4, 1)
+        photo = np.dstack([grey] * 3)
+        return photo, photo
+
     def clean_graphic(self, rng: Generator, size: int) -> NoisyPair:
         makers = (graphics.ramp, graphics.pattern, graphics.drawing)
         graphic = makers[_weighted(rng, [0.25, 0.25, 0.5])](rng, size)
@@ -156,6 +168,7 @@ KINDS: dict[str, Callable[[CameraMix, Generator, int], NoisyPair]] = {
         CameraMix.jpeg_pair,
         CameraMix.transplant,
         CameraMix.clean_photo,
+        CameraMix.clean_grey,
         CameraMix.clean_graphic,
     )
 }

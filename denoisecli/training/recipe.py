@@ -91,6 +91,8 @@ class Stage(Section, frozen=True, kw_only=True):
     """The share of samples that meet a random threshold, and not the default one."""
     jpeg: Share = 0
     """The share of noisy patches that are compressed as JPEG."""
+    mix: dict[str, Positive] = {}
+    """Changes to the weights of a camera mix."""
 
 
 class Recipe(Section, frozen=True, kw_only=True):

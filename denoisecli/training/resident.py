@@ -4,12 +4,12 @@ import numpy as np
 import torch
 
 from denoisecli.training.batches import Patches, PatchStream
-from denoisecli.training.sources import Crops, Source
+from denoisecli.training.sources import Crops
 
 
-def fits_on(device: torch.device, source: Source) -> bool:
-    """Plain crops that are all in memory, and would take at most half of what a GPU has free."""
-    if device.type != "cuda" or not isinstance(source, Crops):
+def fits_on(device: torch.device, source: Crops) -> bool:
+    """Whether the images are all in memory, and would take at most half of what a GPU has free."""
+    if device.type != "cuda":
         return False
     arrays = [item.layers for item in source.items if isinstance(item.layers, np.ndarray)]
     size = sum(4 * source.channels * array[..., 0].size for array in arrays)

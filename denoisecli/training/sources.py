@@ -15,7 +15,7 @@ from denoisecli.errors import DenoiseError, UsageError
 from denoisecli.images import read_pixels
 from denoisecli.inference.levels import choose_levels
 from denoisecli.training.camera import LUMA
-from denoisecli.training.mix import KINDS, CameraMix
+from denoisecli.training.mix import CameraMix
 from denoisecli.training.recipe import Camera, Pairs, References, Shots
 from denoisecli.training.store import Item, Store, hold_out
 
@@ -72,8 +72,6 @@ class Loader:
         return self._pairs(data.folders, data.second, sigma)
 
     def _camera(self, data: Camera) -> tuple[Source, Source]:
-        if unknown := data.mix.keys() - KINDS.keys():
-            raise UsageError(f"the mix has no {min(unknown)!r}; it has {', '.join(KINDS)}")
         groups = [self._pairs([data.raw_pairs], None), self._pairs([data.jpeg_pairs], None)]
         groups += [self._singles([folder], 0) for folder in data.photos]
         splits = [hold_out(list(group), data.holdout) for group in groups]

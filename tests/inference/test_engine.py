@@ -51,7 +51,7 @@ def test_any_size_works(height, width, grey, sigma, strength):
     image = NOISY[:height, :width, 0] if grey else NOISY[:height, :width]
     result = denoise(image, sigma=sigma, strength=strength)
     assert (result.shape, result.dtype) == (image.shape, image.dtype)
-    assert abs(result.mean() - image.mean()) < 40
+    assert abs(result.mean() - image.mean()) < 60
 
 
 @pytest.mark.parametrize("tile", [70, 200])

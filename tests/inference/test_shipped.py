@@ -1,5 +1,6 @@
 """What the shipped weights promise."""
 
+import cv2
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw
@@ -21,7 +22,9 @@ def run(image, **settings):
 
 
 def shot(variance):
-    pair = camera.sensor(np.random.default_rng(0), CLEAN / np.float32(255), (variance, variance))
+    """Enlarged first, since a lens is softer than a reduced photo."""
+    scene = cv2.resize(CLEAN[:200, 60:260], (400, 400), interpolation=cv2.INTER_CUBIC)
+    pair = camera.sensor(np.random.default_rng(0), scene / np.float32(255), (variance, variance))
     return [camera.to_bytes(image) for image in pair]
 
 
