@@ -10,6 +10,7 @@ import torch
 from denoisecli.checkpoints.locate import ESURE_COLOUR, default_model
 from denoisecli.errors import DenoiseError
 from denoisecli.inference.devices import CPU, pick_device, reuse_freed_memory
+from denoisecli.inference.guards import is_drawing
 from denoisecli.inference.model import Model, load_model
 from denoisecli.inference.settings import Scale, Settings
 from denoisecli.inference.sigma import KnownNoise
@@ -66,7 +67,7 @@ class Denoiser:
         if pixels.shape[2] == 1 and not model.network.takes_grey:
             raise DenoiseError(f"{model.name} has colour weights, and this image is grey")
         known = self._known_noise(model, pixels, scale) if model.network.conditioned else None
-        if self.settings.strength == 0 or (known and known.sigma == 0):
+        if self.settings.strength == 0 or (known.sigma == 0 if known else is_drawing(pixels)):
             return Denoised(pixels.copy(), model.name, (False,) * model.network.gate_count or None)
         while True:
             try:

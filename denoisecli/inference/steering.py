@@ -1,13 +1,14 @@
 """What is decided once for a whole image: the precision, the blocks that run, and the blend."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
 
 from denoisecli.checkpoints.description import ThresholdFit
 from denoisecli.inference.devices import has_fast_bfloat16
+from denoisecli.inference.guards import find_ceiling, under_ceiling
 from denoisecli.inference.model import Model
 from denoisecli.inference.sampling import large_sample, small_sample
 from denoisecli.inference.settings import DEFAULT_STRENGTH, Scale
@@ -54,6 +55,8 @@ def steer(
     noise = find_noise(network, sample, gating)
     tried, network = network, network_for(model, device, pixels, scale, float(noise.std()))
 
+    # Gaussian models are given that noise everywhere, and need no such doubt.
+    ceiling = math.inf if model.description.sigma_range else find_ceiling(sample, noise)
     probabilities = [float(probability) for probability in gating.probabilities]
 
     def route_at(threshold: float) -> tuple[bool, ...] | None:
@@ -71,10 +74,13 @@ def steer(
         route = route_at(threshold)
         found = noise if route == usual else find_noise(network, sample, route)
     whole = network is tried and found.shape == (1, *pixels.shape)
-    blend = (
-        Blend() if strength == DEFAULT_STRENGTH else fit_blend(strength, list(sample), noise, found)
-    )
-    return Course(network, route, blend, found[0] if whole else None)
+    blend = Blend()
+    if strength != DEFAULT_STRENGTH:
+        limited = (
+            np.stack([under_ceiling(one, ceiling) for one in each]) for each in (noise, found)
+        )
+        blend = fit_blend(strength, list(sample), *limited)
+    return Course(network, route, replace(blend, ceiling=ceiling), found[0] if whole else None)
 
 
 def normalised(pixels: np.ndarray, scale: Scale) -> np.ndarray:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from denoisecli.inference.guards import CEILING_MARGIN, under_ceiling
 from denoisecli.inference.settings import DEFAULT_STRENGTH
 
 _RADIUS = 4
@@ -28,12 +29,15 @@ class Blend:
 
     gain: float = 1
     smoothing: float = 0
+    ceiling: float = math.inf
+    """On the local RMS of the noise."""
 
     @property
     def margin(self) -> int:
-        return 2 * _RADIUS * (self.smoothing > 0)
+        return 2 * _RADIUS * (self.smoothing > 0) + CEILING_MARGIN * (self.ceiling < math.inf)
 
     def removed(self, image: np.ndarray, noise: np.ndarray) -> np.ndarray:
+        noise = under_ceiling(noise, self.ceiling)
         if self.smoothing:
             noise = noise + self.smoothing * _faint_detail(image, noise)
         return noise if self.gain == 1 else self.gain * noise

@@ -66,7 +66,9 @@ def test_flat_colours_and_ramps_are_unharmed(colour):
         assert psnr(denoise(image), image) >= 48
 
 
-@pytest.mark.parametrize("name", ["coffee", "chelsea", "brick", "grass", "gravel", "logo"])
+@pytest.mark.parametrize(
+    "name", ["coffee", "chelsea", "camera", "brick", "grass", "gravel", "logo"]
+)
 def test_clean_pictures_are_unharmed(name):
     assert psnr(denoise(photo(name)), photo(name)) >= 36
 
@@ -123,3 +125,15 @@ def test_colour_weights_are_not_used_on_grey():
     assert run(grey, sigma=20, model="dncnn-esure").model == "dncnn-esure-grey"
     with pytest.raises(DenoiseError, match="colour weights"):
         denoise(grey, sigma=20, model=locate("dncnn-esure"))
+
+
+def test_a_pattern_of_few_colours_is_left_alone():
+    rows, columns = np.indices((64, 64)) // 2
+    checks = np.array([(255, 0, 0), (0, 255, 255)], np.uint8)[(rows + columns) % 2]
+    assert np.array_equal(denoise(checks), checks)
+
+
+def test_a_flat_border_does_not_shield_a_noisy_photo():
+    noisy, clean = shot(3e-3)
+    framed = np.pad(noisy, [(160, 160), (160, 160), (0, 0)], constant_values=128)
+    assert psnr(denoise(framed)[160:-160, 160:-160], clean) > psnr(denoise(noisy), clean) - 1
