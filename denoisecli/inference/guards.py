@@ -1,4 +1,4 @@
-"""What a blind network cannot see from one spot: that the picture as a whole is clean."""
+"""What a blind network cannot see from one spot: whether the picture as a whole is clean."""
 
 import math
 
@@ -7,6 +7,7 @@ from PIL import Image
 
 _MID_TONES = (0.16, 0.9)
 _FEWEST_WITNESSES = 4
+_PLAINLY_NOISE = 1.5 / 255
 _RADIUS = 6
 CEILING_MARGIN = _RADIUS
 
@@ -25,13 +26,17 @@ def find_ceiling(images: np.ndarray, noise: np.ndarray) -> float:
     Grass or gravel can look just like noise, but real noise spares no part of the mid-tones.
     Shadows, highlights and flat fills do not count: they are clean in noisy pictures too.
     """
-    brightness, removed = _cell_means(images), np.sqrt(_cell_means(np.square(noise)))
-    varied = _cell_means(images != np.roll(images, 1, axis=2)) > 0.1
+    brightness, removed, varied = _cell_means(images), _cell_rms(noise), _varied_cells(images)
     witnesses = removed[varied & (brightness > _MID_TONES[0]) & (brightness < _MID_TONES[1])]
     if len(witnesses) < max(_FEWEST_WITNESSES, removed.size / 4):
         return math.inf
     ceiling = 1 / 255 + 4 * float(np.quantile(witnesses, 0.15))
     return ceiling if removed.max() > ceiling else math.inf
+
+
+def is_noisy_throughout(images: np.ndarray, noise: np.ndarray) -> bool:
+    removed = _cell_rms(noise)[_varied_cells(images)]
+    return removed.size > 0 and bool(np.median(removed) > _PLAINLY_NOISE)
 
 
 def under_ceiling(noise: np.ndarray, ceiling: float) -> np.ndarray:
@@ -41,6 +46,14 @@ def under_ceiling(noise: np.ndarray, ceiling: float) -> np.ndarray:
 
     energy = cv2.blur(np.square(noise).mean(axis=2), (2 * _RADIUS + 1,) * 2)
     return noise * (ceiling / np.sqrt(np.maximum(energy, ceiling**2)))[..., None]
+
+
+def _cell_rms(noise: np.ndarray) -> np.ndarray:
+    return np.sqrt(_cell_means(np.square(noise)))
+
+
+def _varied_cells(images: np.ndarray) -> np.ndarray:
+    return _cell_means(images != np.roll(images, 1, axis=2)) > 0.1
 
 
 def _cell_means(images: np.ndarray, side: int = 32) -> np.ndarray:

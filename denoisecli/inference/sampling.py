@@ -23,10 +23,25 @@ def large_sample(pixels: np.ndarray) -> np.ndarray:
 
 
 def _patches(pixels: np.ndarray, side: int, count: int) -> np.ndarray:
-    """Spread over the image by a golden-ratio lattice, whatever the tiles will be."""
+    """Spread over the image by a golden-ratio lattice, whatever the tiles will be.
+
+    Borders and burnt-out skies say nothing about the noise, so their patches are passed over.
+    """
     below, beside = (max(length - side, 0) for length in pixels.shape[:2])
-    steps = np.arange(count) + 0.5
-    corners = dict.fromkeys(
-        (int(below * step / count), int(beside * (step * _GOLDEN % 1))) for step in steps
-    )
-    return np.stack([pixels[top : top + side, left : left + side] for top, left in corners])
+    for tried in (count, 5 * count):
+        steps = np.arange(tried) + 0.5
+        corners = dict.fromkeys(
+            (int(below * step / tried), int(beside * (step * _GOLDEN % 1))) for step in steps
+        )
+        patches = [pixels[top : top + side, left : left + side] for top, left in corners]
+        telling = [patch for patch in patches if _flat_share(patch) < 0.7]
+        if len(telling) == len(patches):
+            break
+    patches = telling or patches
+    return np.stack(patches[:: -(-len(patches) // count)])
+
+
+def _flat_share(patch: np.ndarray) -> float:
+    """How much of the patch has one and the same value."""
+    values = patch[::4, ::4].sum(axis=2, dtype=float)
+    return float((values == np.median(values)).mean())

@@ -8,22 +8,25 @@ import torch
 
 from denoisecli.checkpoints.description import ThresholdFit
 from denoisecli.inference.devices import has_fast_bfloat16
-from denoisecli.inference.guards import find_ceiling, under_ceiling
+from denoisecli.inference.guards import find_ceiling, is_noisy_throughout, under_ceiling
 from denoisecli.inference.model import Model
 from denoisecli.inference.sampling import large_sample, small_sample
 from denoisecli.inference.settings import DEFAULT_STRENGTH, Scale
-from denoisecli.inference.strength import Blend, fit_blend, suffices
+from denoisecli.inference.strength import Blend, fit_blend
 from denoisecli.networks import Network
 from denoisecli.networks.gate import Gating, Route
 
 _HIDES_ROUNDING = 4 / 255
 """From this much noise up, bfloat16's rounding is lost in what the denoiser gets wrong anyway."""
+_NEXT_TO_NOTHING = 1 / 255
+
+Blocks = tuple[bool, ...] | None
 
 
 @dataclass(frozen=True)
 class Course:
     network: Network
-    route: tuple[bool, ...] | None = None
+    route: Blocks = None
     blend: Blend = field(default_factory=Blend)
     found: np.ndarray | None = None
     """The noise in the whole image, if the image was its own sample and took this route."""
@@ -41,46 +44,78 @@ def network_for(
 def steer(
     model: Model, device: torch.device, pixels: np.ndarray, scale: Scale, strength: float
 ) -> Course:
-    """The course for a model that is not told the sigma.
-
-    A gate sees what the blocks before it did, so its probability is always taken along the default
-    path, and only then compared with this strength's threshold. More strength never drops a block.
-    """
-    sample = normalised(small_sample(pixels), scale)
+    """The course for a model that is not told the sigma."""
     fit = model.description.threshold_fit or ThresholdFit()
-    network, gating = (
-        network_for(model, device, pixels, scale, noise=1),
-        Gating(fit.threshold(0.5), shared=True),
-    )
-    noise = find_noise(network, sample, gating)
-    tried, network = network, network_for(model, device, pixels, scale, float(noise.std()))
+    threshold = fit.threshold(0.5)
+    sample = normalised(small_sample(pixels), scale)
+    probe = _Probe.through_gates(network_for(model, device, pixels, scale, 1), sample, threshold)
+    usual = probe.route_at(threshold)
+    # The gates can take mild noise on a sharp picture for texture, and close altogether.
+    if probe.noise(usual).std() < _NEXT_TO_NOTHING and is_noisy_throughout(
+        sample, probe.noise(probe.route_at(-1))
+    ):
+        threshold = probe.lowered(threshold, probe.route_at(-1), share=0.8)
+        usual = probe.route_at(threshold)
+    network = network_for(model, device, pixels, scale, float(probe.noise(usual).std()))
+    # A Gaussian model is only given images with that noise everywhere.
+    gaussian = model.description.sigma_range is not None
+    ceiling = math.inf if gaussian else find_ceiling(sample, probe.noise(usual))
 
-    # Gaussian models are given that noise everywhere, and need no such doubt.
-    ceiling = math.inf if model.description.sigma_range else find_ceiling(sample, noise)
-    probabilities = [float(probability) for probability in gating.probabilities]
-
-    def route_at(threshold: float) -> tuple[bool, ...] | None:
-        return tuple(probability > threshold for probability in probabilities) or None
-
-    threshold = fit.threshold(1 - strength)
-    usual, route = route_at(fit.threshold(0.5)), route_at(threshold)
-    if strength > DEFAULT_STRENGTH:
-        sample = normalised(large_sample(pixels), scale)
-        tried, noise = network, find_noise(network, sample, usual)
-    found = noise if route == usual else find_noise(network, sample, route)
-    # Some routes remove next to nothing: lower the threshold until this one removes its share.
-    while strength < DEFAULT_STRENGTH and route != usual and not suffices(strength, noise, found):
-        threshold = math.nextafter(max(p for p in probabilities if p <= threshold), -1)
-        route = route_at(threshold)
-        found = noise if route == usual else find_noise(network, sample, route)
-    whole = network is tried and found.shape == (1, *pixels.shape)
-    blend = Blend()
+    if strength < DEFAULT_STRENGTH:
+        threshold = probe.lowered(fit.threshold(1 - strength), usual, strength / DEFAULT_STRENGTH)
+    elif strength > DEFAULT_STRENGTH:
+        threshold = min(threshold, fit.threshold(1 - strength))
+        probe = _Probe(network, normalised(large_sample(pixels), scale), probe.probabilities)
+    route, blend = probe.route_at(threshold), Blend()
     if strength != DEFAULT_STRENGTH:
-        limited = (
-            np.stack([under_ceiling(one, ceiling) for one in each]) for each in (noise, found)
+        found = (
+            np.stack([under_ceiling(one, ceiling) for one in probe.noise(r)])
+            for r in (usual, route)
         )
-        blend = fit_blend(strength, list(sample), *limited)
-    return Course(network, route, replace(blend, ceiling=ceiling), found[0] if whole else None)
+        blend = fit_blend(strength, list(probe.sample), *found)
+    whole = network is probe.network and probe.sample.shape == (1, *pixels.shape)
+    return Course(
+        network, route, replace(blend, ceiling=ceiling), probe.noise(route)[0] if whole else None
+    )
+
+
+@dataclass
+class _Probe:
+    """Tries routes on a sample.
+
+    A gate sees what the blocks before it did, so its probability is taken once, along the default
+    path, and only then compared with other thresholds. A lower one then never drops a block.
+    """
+
+    network: Network
+    sample: np.ndarray
+    probabilities: list[float]
+    _found: dict[Blocks, np.ndarray] = field(default_factory=dict)
+
+    @classmethod
+    def through_gates(cls, network: Network, sample: np.ndarray, threshold: float) -> "_Probe":
+        gating = Gating(threshold, shared=True)
+        noise = find_noise(network, sample, gating)
+        probe = cls(network, sample, [float(value) for value in gating.probabilities])
+        probe._found[probe.route_at(threshold)] = noise
+        return probe
+
+    def route_at(self, threshold: float) -> Blocks:
+        return tuple(value > threshold for value in self.probabilities) or None
+
+    def noise(self, route: Blocks) -> np.ndarray:
+        if route not in self._found:
+            self._found[route] = find_noise(self.network, self.sample, route)
+        return self._found[route]
+
+    def lowered(self, threshold: float, fuller: Blocks, share: float) -> float:
+        """The highest threshold up to this one that finds `share` of what a fuller route finds."""
+        wanted = self.noise(fuller)
+        while (route := self.route_at(threshold)) != fuller:
+            if (self.noise(route) * wanted).mean() >= share * np.square(wanted).mean():
+                break
+            threshold = math.nextafter(max(v for v in self.probabilities if v <= threshold), -1)
+        return threshold
 
 
 def normalised(pixels: np.ndarray, scale: Scale) -> np.ndarray:

@@ -68,11 +68,6 @@ def fit_blend(
     return Blend(min(wanted / reached, 1 + _UNSEEN / reached, 1.5), smoothing)
 
 
-def suffices(strength: float, usual: np.ndarray, found: np.ndarray) -> bool:
-    """Whether `found` holds at least this strength's share of the `usual` noise."""
-    return bool((found * usual).mean() >= strength / DEFAULT_STRENGTH * _rms(usual) ** 2)
-
-
 def _rms(values: np.ndarray) -> float:
     return math.sqrt(np.square(values).mean(dtype=np.float64)) + 1e-9
 

@@ -18,7 +18,7 @@ from denoisecli.training.sources import Source
 _SAMPLE = Stage(batch=16, patch=96)
 _BATCHES = 12
 _LEAST_ERROR = (1 / 255) ** 2
-_TOLERANCE = 0.1
+_TOLERANCE = 0.05
 """In dB: what the default threshold may give up against the best one, to skip more blocks."""
 
 
