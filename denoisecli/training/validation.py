@@ -81,7 +81,7 @@ class Validation:
         scores = [self.score(threshold) for threshold in thresholds]
         psnr = np.array([score.psnr for score in scores])
         best = thresholds[psnr >= psnr.max() - _TOLERANCE].max()
-        offsets = np.array([score.skip_ratio for score in scores]) - 0.5
-        slope = offsets @ (thresholds - best) / max(offsets @ offsets, 1e-9)
-        omega = float(np.clip(slope, 0.1, 0.95))
+        skip_ratios = [score.skip_ratio for score in scores]
+        response = np.polyfit(thresholds, skip_ratios, 1)[0]
+        omega = float(np.clip(1 / max(response, 1e-9), 0.1, 0.95))
         return ThresholdFit(omega, float(best - omega / 2) / (1 - omega))
