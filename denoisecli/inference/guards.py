@@ -1,4 +1,4 @@
-"""What a blind network cannot see from one spot: whether the picture as a whole is clean."""
+"""What a blind network cannot see from one spot: the whole picture's cleanness and colour."""
 
 import math
 
@@ -8,6 +8,8 @@ from PIL import Image
 _MID_TONES = (0.16, 0.9)
 _FEWEST_WITNESSES = 4
 _PLAINLY_NOISE = 1.5 / 255
+_MILD_NOISE = 5 / 255
+_UNSEEN_SHIFT = 0.2 / 255
 _RADIUS = 6
 CEILING_MARGIN = _RADIUS
 
@@ -37,6 +39,20 @@ def find_ceiling(images: np.ndarray, noise: np.ndarray) -> float:
 def is_noisy_throughout(images: np.ndarray, noise: np.ndarray) -> bool:
     removed = _cell_rms(noise)[_varied_cells(images)]
     return removed.size > 0 and bool(np.median(removed) > _PLAINLY_NOISE)
+
+
+def find_cast(images: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """For each channel, the part of the noise's mean that would show as a shift of colour.
+
+    Strong noise has a mean of its own, from clipping and the camera's gamma. Mild noise has none.
+    """
+    shift = (
+        (images - (images - noise).clip(0, 1))
+        .reshape(-1, images.shape[3])
+        .mean(axis=0, dtype=float)
+    )
+    allowed = _UNSEEN_SHIFT + max(0, float(noise.std()) - _MILD_NOISE)
+    return (shift - shift.clip(-allowed, allowed)).astype(np.float32)
 
 
 def under_ceiling(noise: np.ndarray, ceiling: float) -> np.ndarray:

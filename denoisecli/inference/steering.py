@@ -8,7 +8,7 @@ import torch
 
 from denoisecli.checkpoints.description import ThresholdFit
 from denoisecli.inference.devices import has_fast_bfloat16
-from denoisecli.inference.guards import find_ceiling, is_noisy_throughout, under_ceiling
+from denoisecli.inference.guards import find_cast, find_ceiling, is_noisy_throughout
 from denoisecli.inference.model import Model
 from denoisecli.inference.sampling import large_sample, small_sample
 from denoisecli.inference.settings import DEFAULT_STRENGTH, Scale
@@ -60,23 +60,27 @@ def steer(
     # A Gaussian model is only given images with that noise everywhere.
     gaussian = model.description.sigma_range is not None
     ceiling = math.inf if gaussian else find_ceiling(sample, probe.noise(usual))
+    cast = find_cast(sample, probe.noise(usual))
+    limits = Blend(
+        ceiling=ceiling,
+        cast=cast if pixels.dtype == np.uint8 and not gaussian and cast.any() else None,
+    )
 
     if strength < DEFAULT_STRENGTH:
         threshold = probe.lowered(fit.threshold(1 - strength), usual, strength / DEFAULT_STRENGTH)
     elif strength > DEFAULT_STRENGTH:
         threshold = min(threshold, fit.threshold(1 - strength))
         probe = _Probe(network, normalised(large_sample(pixels), scale), probe.probabilities)
-    route, blend = probe.route_at(threshold), Blend()
+    route, blend = probe.route_at(threshold), limits
     if strength != DEFAULT_STRENGTH:
         found = (
-            np.stack([under_ceiling(one, ceiling) for one in probe.noise(r)])
+            np.stack(list(map(limits.removed, probe.sample, probe.noise(r))))
             for r in (usual, route)
         )
-        blend = fit_blend(strength, list(probe.sample), *found)
+        fitted = fit_blend(strength, list(probe.sample), *found)
+        blend = replace(limits, gain=fitted.gain, smoothing=fitted.smoothing)
     whole = network is probe.network and probe.sample.shape == (1, *pixels.shape)
-    return Course(
-        network, route, replace(blend, ceiling=ceiling), probe.noise(route)[0] if whole else None
-    )
+    return Course(network, route, blend, probe.noise(route)[0] if whole else None)
 
 
 @dataclass

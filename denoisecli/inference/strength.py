@@ -31,6 +31,8 @@ class Blend:
     smoothing: float = 0
     ceiling: float = math.inf
     """On the local RMS of the noise."""
+    cast: np.ndarray | None = None
+    """To be left in each channel."""
 
     @property
     def margin(self) -> int:
@@ -38,6 +40,8 @@ class Blend:
 
     def removed(self, image: np.ndarray, noise: np.ndarray) -> np.ndarray:
         noise = under_ceiling(noise, self.ceiling)
+        if self.cast is not None:
+            noise = noise - self.cast
         if self.smoothing:
             noise = noise + self.smoothing * _faint_detail(image, noise)
         return noise if self.gain == 1 else self.gain * noise

@@ -98,8 +98,8 @@ def test_any_sigma_works_on_8_bit_files(grey, sigma, gain):
 
 
 def test_a_camera_jpeg_keeps_its_mean_colour(shared):
-    for path in sorted(shared.glob("data/train/polyu10/noisy/*")):
-        noisy = read_pixels(path)[400:1200, 800:1600]
+    for path in sorted(shared.glob("data/test/polyu100/*_real.JPG")):
+        noisy = read_pixels(path)
         assert np.abs((denoise(noisy) - noisy.astype(float)).mean(axis=(0, 1))).max() < 0.5, path
 
 
