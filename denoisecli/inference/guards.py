@@ -46,11 +46,7 @@ def find_cast(images: np.ndarray, noise: np.ndarray) -> np.ndarray:
 
     Strong noise has a mean of its own, from clipping and the camera's gamma. Mild noise has none.
     """
-    shift = (
-        (images - (images - noise).clip(0, 1))
-        .reshape(-1, images.shape[3])
-        .mean(axis=0, dtype=float)
-    )
+    shift = (images - (images - noise).clip(0, 1)).mean(axis=(0, 1)).mean(axis=0, dtype=float)
     allowed = _UNSEEN_SHIFT + max(0, float(noise.std()) - _MILD_NOISE)
     return (shift - shift.clip(-allowed, allowed)).astype(np.float32)
 

@@ -1,9 +1,10 @@
 """Whole commands against FFDNet's bare forward pass, on the same threads and in the same run.
 
-python -m tests.benchmarks.speed [photo small deep memory training quality]
+python -m tests.benchmarks.speed [photo avx2 small deep memory training quality]
 """
 
 import contextlib
+import os
 import shutil
 import subprocess
 import sys
@@ -33,6 +34,10 @@ start = time.perf_counter()
 subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
 peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
 print(time.perf_counter() - start, peak / 2**20)"""
+WITHOUT_BFLOAT16 = """from denoisecli.inference import steering
+from denoisecli.cli.main import main
+steering.has_fast_bfloat16 = lambda device: False
+main()"""
 
 
 def fastest(work, repeats=REPEATS):
@@ -108,6 +113,20 @@ class Bench:
         for options in ("--sigma 25", "--strength 0.2", "--strength 1"):
             seconds, _ = self.command(self.folder / "24.jpg", *options.split())
             self.against_ffdnet(f"the same, `{options}`", seconds, 24)
+
+    def avx2(self):
+        """As on a CPU with neither AVX-512 nor bfloat16, FFDNet included."""
+        environment = {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2"}
+        with mock.patch.dict(os.environ, environment):
+            script = "from tests.benchmarks.speed import Bench; Bench(None).ffdnet"
+            baseline = subprocess.check_output([sys.executable, "-c", script], text=True)
+            rate = float(baseline.split("|")[2].split()[0])
+            source = self.jpeg("24.jpg", self.pixels)
+            for options in ([], ["--sigma", "25"]):
+                output = ["-o", f"{self.folder}/out/", "--device", "cpu", "--quiet", *options]
+                seconds, _ = self.python("-c", WITHOUT_BFLOAT16, source, *output, repeats=1)
+                work = " ".join(["24 MP JPEG, held to AVX2", *options])
+                row(work, f"{seconds:.2f} s", f"{24 * rate / seconds:.1f} x FFDNet's speed")
 
     def small(self):
         for index, crop in enumerate(self.crops(400, 256)):
@@ -200,5 +219,13 @@ if __name__ == "__main__":
     print("| work | measured | |\n|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(Path(folder))
-        for part in sys.argv[1:] or ("photo", "small", "deep", "memory", "training", "quality"):
+        for part in sys.argv[1:] or (
+            "photo",
+            "avx2",
+            "small",
+            "deep",
+            "memory",
+            "training",
+            "quality",
+        ):
             getattr(bench, part)()
