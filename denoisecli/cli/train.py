@@ -2,13 +2,14 @@
 
 import math
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Option
 
 from denoisecli.cli import options
 from denoisecli.inference.settings import check_device
+from denoisecli.training import Loss
 
 if TYPE_CHECKING:
     from denoisecli.training.run import Summary
@@ -22,8 +23,6 @@ Examples:
   denoise train --clean C/ --clean-sigma 10 -o mine.safetensors
   denoise train --resume -o mine.safetensors
 """
-
-Loss = Literal["mse", "l1", "sure", "n2n", "esure", "esure-two-pass"]
 
 
 def train(

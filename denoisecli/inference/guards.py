@@ -41,14 +41,15 @@ def is_noisy_throughout(images: np.ndarray, noise: np.ndarray) -> bool:
     return removed.size > 0 and bool(np.median(removed) > _PLAINLY_NOISE)
 
 
-def find_cast(images: np.ndarray, noise: np.ndarray) -> np.ndarray:
-    """For each channel, the part of the noise's mean that would show as a shift of colour.
+def find_cast(images: np.ndarray, noise: np.ndarray) -> np.ndarray | None:
+    """For each channel, the part of the noise's mean that would show as a colour shift, if any.
 
     Strong noise has a mean of its own, from clipping and the camera's gamma. Mild noise has none.
     """
     shift = (images - (images - noise).clip(0, 1)).mean(axis=(0, 1)).mean(axis=0, dtype=float)
     allowed = _UNSEEN_SHIFT + max(0, float(noise.std()) - _MILD_NOISE)
-    return (shift - shift.clip(-allowed, allowed)).astype(np.float32)
+    cast = (shift - shift.clip(-allowed, allowed)).astype(np.float32)
+    return cast if cast.any() else None
 
 
 def under_ceiling(noise: np.ndarray, ceiling: float) -> np.ndarray:

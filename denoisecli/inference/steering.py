@@ -57,14 +57,11 @@ def steer(
         threshold = probe.lowered(threshold, probe.route_at(-1), share=0.8)
         usual = probe.route_at(threshold)
     network = network_for(model, device, pixels, scale, float(probe.noise(usual).std()))
-    # A Gaussian model is only given images with that noise everywhere.
-    gaussian = model.description.sigma_range is not None
-    ceiling = math.inf if gaussian else find_ceiling(sample, probe.noise(usual))
-    cast = find_cast(sample, probe.noise(usual))
-    limits = Blend(
-        ceiling=ceiling,
-        cast=cast if pixels.dtype == np.uint8 and not gaussian and cast.any() else None,
-    )
+    limits = Blend()
+    # A Gaussian model is only given images with that noise everywhere, and needs no limits.
+    if model.description.sigma_range is None:
+        cast = find_cast(sample, probe.noise(usual)) if pixels.dtype == np.uint8 else None
+        limits = Blend(ceiling=find_ceiling(sample, probe.noise(usual)), cast=cast)
 
     if strength < DEFAULT_STRENGTH:
         threshold = probe.lowered(fit.threshold(1 - strength), usual, strength / DEFAULT_STRENGTH)

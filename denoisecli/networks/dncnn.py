@@ -36,7 +36,7 @@ class PlainDnCNN(Network):
     def find_noise(self, noisy: Tensor, sigma: Tensor | None, route: Route) -> Tensor:
         if sigma is not None:
             noisy = torch.cat([noisy, sigma.view(-1, 1, 1, 1).expand_as(noisy[:, :1])], dim=1)
-        noise: Tensor = self.tail(self.body(self.head.rectified(noisy.to(self.head.weight))))
+        noise: Tensor = self.tail(self.body(torch.relu_(self.head(noisy.to(self.head.weight)))))
         return noise.float()
 
 
@@ -47,7 +47,7 @@ class ResidualBlock(nn.Module):
         self.second = Conv(width, width, gain=0.0)
 
     def forward(self, features: Tensor) -> Tensor:
-        return self.second(self.first.rectified(features)).add_(features)
+        return self.second(torch.relu_(self.first(features))).add_(features)
 
 
 class PyramidDnCNN(Network):

@@ -18,9 +18,6 @@ class Conv(nn.Conv2d):
             nn.init.orthogonal_(self.weight, gain)
             nn.init.zeros_(self.bias)
 
-    def rectified(self, features: Tensor) -> Tensor:
-        return torch.relu_(self(features))
-
 
 class Fusion(Conv):
     """A point-wise convolution over the concatenation of several tensors, which is never built."""

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from denoisecli.training import Loss
 from denoisecli.training.batches import Batch, normal
-from denoisecli.training.recipe import Loss
 
 Denoise = Callable[[Tensor], Tensor]
 

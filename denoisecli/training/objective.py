@@ -7,9 +7,10 @@ from torch import Tensor, nn
 
 from denoisecli.networks import Network
 from denoisecli.networks.gate import Gating, Route
+from denoisecli.training import Loss
 from denoisecli.training.batches import Batch, uniform
 from denoisecli.training.losses import LOSSES, stein_two_pass, unclipped_regions
-from denoisecli.training.recipe import Loss, Recipe, References, Shots, Stage
+from denoisecli.training.recipe import Recipe, References, Shots, Stage
 
 DEFAULT_THRESHOLD = 0.5
 _ERROR_FLOOR = 1.5 / 255

@@ -8,13 +8,13 @@ import msgspec
 from msgspec import Meta
 
 from denoisecli.errors import DenoiseError
+from denoisecli.training import Loss
 
 Positive = Annotated[float, Meta(gt=0, le=1e9)]
 NonNegative = Annotated[float, Meta(ge=0, le=1e9)]
 Share = Annotated[float, Meta(ge=0, le=1)]
 Count = Annotated[int, Meta(ge=1)]
 Folders = Annotated[list[str], Meta(min_length=1)]
-Loss = Literal["mse", "l1", "sure", "n2n", "esure", "esure-two-pass"]
 
 
 class Section(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
