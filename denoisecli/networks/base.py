@@ -10,6 +10,8 @@ from torch.nn import functional
 from denoisecli.networks.config import Config
 from denoisecli.networks.gate import Route
 
+Region = tuple[slice, slice]
+
 
 class Network(nn.Module):
     """Maps a batch of noisy images, white at 1, to the noise that it finds in them.
@@ -23,7 +25,9 @@ class Network(nn.Module):
     stride: int = 1
     """Shifting the input by a multiple of this shifts the output alike."""
     gate_count: int = 0
-    """How many blocks can be skipped."""
+    """How many blocks a route has, if any can be skipped."""
+    block_costs: tuple[float, ...] = ()
+    """Each one's share of the blocks' multiply-adds."""
 
     @property
     def takes_grey(self) -> bool:
@@ -42,26 +46,37 @@ class Network(nn.Module):
                 module.bfloat16()
         return self
 
-    def forward(self, noisy: Tensor, sigma: Tensor | None = None, route: Route = None) -> Tensor:
+    def forward(
+        self,
+        noisy: Tensor,
+        sigma: Tensor | None = None,
+        route: Route = None,
+        wanted: Region | None = None,
+    ) -> Tensor:
         """Grey weights take each colour alone; colour weights see grey in all three channels.
 
         `sigma`, one for each image, matters to a conditioned network, and `route` to a gated one.
+        Outside the rows and columns `wanted`, the result may be left unfinished.
         """
         sigma = sigma if self.conditioned else None
         channels = noisy.shape[1]
         if channels == self.config.channels:
-            return self.find_noise(noisy, sigma, route)
+            return self.find_noise(noisy, sigma, route, wanted)
         if channels == 1:
-            return self.find_noise(noisy.expand(-1, 3, -1, -1), sigma, route).mean(1, keepdim=True)
+            return self.find_noise(noisy.expand(-1, 3, -1, -1), sigma, route, wanted).mean(
+                1, keepdim=True
+            )
         planes = noisy.reshape(-1, 1, *noisy.shape[2:])
         sigma = None if sigma is None else sigma.repeat_interleave(channels)
-        return self.find_noise(planes, sigma, route).reshape(noisy.shape)
+        return self.find_noise(planes, sigma, route, wanted).reshape(noisy.shape)
 
     def margin(self, route: Sequence[bool] | None = None) -> int:
         """How far around a stride-aligned region the input can affect that region's output."""
         raise NotImplementedError
 
-    def find_noise(self, noisy: Tensor, sigma: Tensor | None, route: Route) -> Tensor:
+    def find_noise(
+        self, noisy: Tensor, sigma: Tensor | None, route: Route, wanted: Region | None
+    ) -> Tensor:
         raise NotImplementedError
 
 

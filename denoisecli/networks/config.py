@@ -1,4 +1,7 @@
-"""The shapes of the networks, as checkpoints and recipes spell them."""
+"""The shapes of the networks, as checkpoints and recipes spell them.
+
+A checkpoint that lacks a field gets its default, so defaults never change.
+"""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -39,6 +42,7 @@ class PyramidConfig:
 
     `widths` has one entry for each scale, finest first. `blocks` has one for each stage, down the
     U and up again. `fold` is the side of the pixel square that is folded into channels first.
+    With `scaled_skips`, each coarser scale also sets how much of the finer one's skip is kept.
     """
 
     channels: int = 3
@@ -46,6 +50,7 @@ class PyramidConfig:
     fold: int = 2
     widths: tuple[int, ...] = (32, 64, 96)
     blocks: tuple[int, ...] = (2, 1, 2, 1, 2)
+    scaled_skips: bool = False
     kind: Literal["dncnn-pyramid"] = "dncnn-pyramid"
 
     def __post_init__(self) -> None:
@@ -60,6 +65,7 @@ class DRDNConfig:
     The pyramid is as in PyramidConfig, and `growths` has one entry for each stage.
     `outer_convs` adds the paper's 3x3 convolution before the blocks and after their fusion.
     With `energy_gates` a gate pools log magnitudes of a strided convolution, not plain values.
+    Without `gated_ends`, the first and last blocks have no gates and always run.
     """
 
     channels: int = 3
@@ -71,6 +77,9 @@ class DRDNConfig:
     outer_convs: bool = False
     gated: bool = True
     energy_gates: bool = True
+    gated_ends: bool = True
+    global_fusion: bool = True
+    scaled_skips: bool = False
     kind: Literal["drdn"] = "drdn"
 
     def __post_init__(self) -> None:
@@ -83,7 +92,7 @@ Config = PlainConfig | PyramidConfig | DRDNConfig
 
 PRESETS: dict[str, Config] = {
     "dncnn-paper": PlainConfig(),
-    "dncnn-compact": PyramidConfig(),
+    "dncnn-compact": PyramidConfig(blocks=(2, 1, 2, 1, 2), scaled_skips=True),
     "drdn-paper": DRDNConfig(
         fold=1,
         widths=(64,),
@@ -93,5 +102,7 @@ PRESETS: dict[str, Config] = {
         outer_convs=True,
         energy_gates=False,
     ),
-    "drdn-compact": DRDNConfig(),
+    "drdn-compact": DRDNConfig(
+        blocks=(1, 2, 2, 2, 2), gated_ends=False, global_fusion=False, scaled_skips=True
+    ),
 }

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from denoisecli.networks.base import Network
+from denoisecli.networks.base import Network, Region
 from denoisecli.networks.config import PlainConfig, PyramidConfig
 from denoisecli.networks.gate import Route
 from denoisecli.networks.layers import Conv
@@ -33,7 +33,9 @@ class PlainDnCNN(Network):
     def margin(self, route: Sequence[bool] | None = None) -> int:
         return self.config.depth
 
-    def find_noise(self, noisy: Tensor, sigma: Tensor | None, route: Route) -> Tensor:
+    def find_noise(
+        self, noisy: Tensor, sigma: Tensor | None, route: Route, wanted: Region | None
+    ) -> Tensor:
         if sigma is not None:
             noisy = torch.cat([noisy, sigma.view(-1, 1, 1, 1).expand_as(noisy[:, :1])], dim=1)
         noise: Tensor = self.tail(self.body(torch.relu_(self.head(noisy.to(self.head.weight)))))
@@ -47,7 +49,7 @@ class ResidualBlock(nn.Module):
         self.second = Conv(width, width, gain=0.0)
 
     def forward(self, features: Tensor) -> Tensor:
-        return self.second(torch.relu_(self.first(features))).add_(features)
+        return self.second.over([self.first.over([features], relu=True)], plus=features)
 
 
 class PyramidDnCNN(Network):
@@ -58,16 +60,21 @@ class PyramidDnCNN(Network):
     def __init__(self, config: PyramidConfig) -> None:
         super().__init__()
         self.config, self.conditioned = config, config.conditioned
-        self.pyramid = Pyramid(config.channels, config.fold, config.widths, config.conditioned)
+        self.pyramid = Pyramid(config, config.conditioned)
         self.stages = nn.ModuleList(
             nn.Sequential(*(ResidualBlock(config.widths[scale]) for _ in range(count)))
             for count, scale in zip(config.blocks, stage_scales(len(config.widths)), strict=True)
         )
         self.stride = self.pyramid.stride
+        self._depths = [2 * count for count in config.blocks]
 
     def margin(self, route: Sequence[bool] | None = None) -> int:
-        return self.pyramid.margin([2 * count for count in self.config.blocks])
+        return self.pyramid.margin(self._depths)
 
-    def find_noise(self, noisy: Tensor, sigma: Tensor | None, route: Route) -> Tensor:
-        noise: Tensor = self.pyramid(noisy, lambda index, x: self.stages[index](x), sigma)
+    def find_noise(
+        self, noisy: Tensor, sigma: Tensor | None, route: Route, wanted: Region | None
+    ) -> Tensor:
+        noise: Tensor = self.pyramid(
+            noisy, lambda index, x: self.stages[index](x), self._depths, wanted, sigma
+        )
         return noise

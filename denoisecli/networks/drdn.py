@@ -1,15 +1,17 @@
 """The dynamic residual dense network."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import accumulate, pairwise
+from typing import cast
 
 import torch
 from torch import Tensor, nn
 
-from denoisecli.networks.base import Network
+from denoisecli.networks.base import Network, Region
 from denoisecli.networks.config import DRDNConfig
 from denoisecli.networks.gate import Gates, Gating, Route
-from denoisecli.networks.layers import Conv, Fusion
+from denoisecli.networks.layers import Conv
 from denoisecli.networks.pyramid import Pyramid, stage_scales
 
 
@@ -19,15 +21,13 @@ class DenseBlock(nn.Module):
     def __init__(self, width: int, growth: int, convs: int) -> None:
         super().__init__()
         self.convs = nn.ModuleList(Conv(width + index * growth, growth) for index in range(convs))
-        self.fusion = Fusion(width + convs * growth, width, gain=0.1)
+        self.fusion = Conv(width + convs * growth, width, 1, gain=0.1)
 
     def forward(self, features: Tensor) -> Tensor:
-        dense, newest = features, None
+        dense = [features]
         for conv in self.convs:
-            dense = dense if newest is None else torch.cat([dense, newest], dim=1)
-            newest = torch.relu_(conv(dense))
-        assert newest is not None
-        return self.fusion.over([dense, newest]).add_(features)
+            dense.append(cast(Conv, conv).over(dense, relu=True))
+        return self.fusion.over(dense, plus=features)
 
 
 class GlobalFusion(nn.Module):
@@ -35,12 +35,13 @@ class GlobalFusion(nn.Module):
 
     def __init__(self, width: int, blocks: int, outer_conv: bool) -> None:
         super().__init__()
-        self.pointwise = Fusion(width * blocks, width, gain=0.5)
+        self.pointwise = Conv(width * blocks, width, 1, gain=0.5)
         self.conv = Conv(width, width, gain=0.1) if outer_conv else None
 
     def forward(self, entry: Tensor, outputs: list[Tensor]) -> Tensor:
-        fused = self.pointwise.over(outputs)
-        return (fused if self.conv is None else self.conv(fused)).add_(entry)
+        if self.conv is None:
+            return self.pointwise.over(outputs, plus=entry)
+        return self.conv.over([self.pointwise.over(outputs)], plus=entry)
 
 
 class DRDN(Network):
@@ -55,7 +56,7 @@ class DRDN(Network):
         stages = list(zip(config.blocks, scales, strict=True))
         widths, outer = config.widths, config.outer_convs
 
-        self.pyramid = Pyramid(config.channels, config.fold, widths, conditioned=False)
+        self.pyramid = Pyramid(config, conditioned=False)
         self.entries = nn.ModuleList(
             Conv(widths[scale], widths[scale]) if outer else nn.Identity() for scale in scales
         )
@@ -65,33 +66,47 @@ class DRDN(Network):
             for _ in range(count)
         )
         self.fusions = nn.ModuleList(
-            GlobalFusion(widths[scale], count, outer) for count, scale in stages
+            GlobalFusion(widths[scale], count, outer)
+            for count, scale in stages
+            if config.global_fusion
         )
-        gate_widths = [widths[scale] for count, scale in stages for _ in range(count)]
+        block_scales = [scale for count, scale in stages for _ in range(count)]
+        ends = 0 if config.gated_ends else 1
+        self.gated_blocks = range(ends, len(self.blocks) - ends)
+        gate_widths = [widths[block_scales[block]] for block in self.gated_blocks]
         self.gates = Gates(gate_widths, config.energy_gates) if config.gated else None
 
+        costs = [
+            sum(weight.numel() for weight in block.parameters()) / 4**scale
+            for block, scale in zip(self.blocks, block_scales, strict=True)
+        ]
+        self.block_costs = tuple(cost / sum(costs) for cost in costs)
         self.gate_count = len(self.blocks) if config.gated else 0
         self.first_blocks = [0, *accumulate(config.blocks)]
         self.stride = self.pyramid.stride
 
     def margin(self, route: Sequence[bool] | None = None) -> int:
+        return self.pyramid.margin(self._depths(route))
+
+    def find_noise(
+        self, noisy: Tensor, sigma: Tensor | None, route: Route, wanted: Region | None
+    ) -> Tensor:
+        depths = self._depths(None if isinstance(route, Gating) else route)
+        noise: Tensor = self.pyramid(noisy, partial(self._stage, route=route), depths, wanted)
+        return noise
+
+    def _depths(self, route: Sequence[bool] | None) -> list[int]:
         runs = route or [True] * len(self.blocks)
         counts = [sum(runs[first:end]) for first, end in pairwise(self.first_blocks)]
-        outer = 2 * self.config.outer_convs
-        return self.pyramid.margin([count * self.config.block_convs + outer for count in counts])
-
-    def find_noise(self, noisy: Tensor, sigma: Tensor | None, route: Route) -> Tensor:
-        noise: Tensor = self.pyramid(noisy, lambda index, x: self._stage(index, x, route))
-        return noise
+        return [count * self.config.block_convs + 2 * self.config.outer_convs for count in counts]
 
     def _stage(self, stage: int, entry: Tensor, route: Route) -> Tensor:
         features = self.entries[stage](entry)
         outputs = []
         for block in range(self.first_blocks[stage], self.first_blocks[stage + 1]):
             features = self._block(block, features, route)
-            outputs.append(features)
-        fused: Tensor = self.fusions[stage](entry, outputs)
-        return fused
+            outputs += [features] if self.fusions else []
+        return self.fusions[stage](entry, outputs) if self.fusions else features
 
     def _block(self, index: int, features: Tensor, route: Route) -> Tensor:
         """Equation 10. Only a gate's gradient is a reason to compute a block that it skips."""
@@ -100,7 +115,10 @@ class DRDN(Network):
             return block(features) if route is None or route[index] else features
         if self.gates is None:
             return block(features)
-        runs = self.gates(index, features, route)
+        if index not in self.gated_blocks:
+            route.pass_ungated(features)
+            return block(features)
+        runs = self.gates(self.gated_blocks.index(index), features, route)
         if not runs.requires_grad and runs.min() == runs.max():
             return block(features) if runs[0] else features
         return torch.lerp(features, block(features), runs.to(features).view(-1, 1, 1, 1))

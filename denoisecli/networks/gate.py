@@ -19,7 +19,8 @@ class Gating:
 
     threshold: float | Tensor
     shared: bool = False
-    straight_through: bool = True
+    straight_through: bool | Tensor = True
+    """Whether the gates get a gradient; a tensor says so for each sample."""
     probabilities: list[Tensor] = field(default_factory=list)
     decisions: list[Tensor] = field(default_factory=list)
     memory: tuple[Tensor, Tensor] | None = None
@@ -28,11 +29,22 @@ class Gating:
         """A gating that takes this one's decisions again, whatever the gates then say."""
         return Gating(1 - 2 * torch.stack(self.decisions), self.shared, self.straight_through)
 
-    def threshold_at(self, block: int) -> float | Tensor:
+    def decide(self, probability: Tensor) -> Tensor:
+        """Whether each sample runs the next block: 0 or 1, with the probability's gradient."""
         threshold = self.threshold
-        return (
-            threshold[block] if isinstance(threshold, Tensor) and threshold.ndim == 2 else threshold
-        )
+        if isinstance(threshold, Tensor) and threshold.ndim == 2:
+            threshold = threshold[len(self.decisions)]
+        step = (probability > threshold).float()
+        self.probabilities.append(probability)
+        self.decisions.append(step)
+        if self.straight_through is False:
+            return step
+        return step + (probability - probability.detach()) * self.straight_through
+
+    def pass_ungated(self, features: Tensor) -> None:
+        certain = torch.ones(1 if self.shared else len(features), device=features.device)
+        self.probabilities.append(certain)
+        self.decisions.append(certain)
 
 
 Route = Gating | Sequence[bool] | None
@@ -56,16 +68,12 @@ class Gates(nn.Module):
         self.output = nn.Linear(GATE_WIDTH, 1)
 
     def forward(self, block: int, features: Tensor, gating: Gating) -> Tensor:
-        """Whether each sample runs `block`: 0 or 1, with the sigmoid's gradient."""
         pooled = self._pool(block, features, gating.shared)
         with torch.autocast(pooled.device.type, enabled=False):
             gating.memory = self.lstm(self.pointwise[block](pooled), gating.memory)
             assert gating.memory is not None
             probability = torch.sigmoid(self.output(gating.memory[0])).flatten()
-        step = (probability > gating.threshold_at(block)).float()
-        gating.probabilities.append(probability)
-        gating.decisions.append(step)
-        return step + (probability - probability.detach()) if gating.straight_through else step
+        return gating.decide(probability)
 
     def _pool(self, block: int, features: Tensor, shared: bool) -> Tensor:
         conv = self.convs[block]

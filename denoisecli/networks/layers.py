@@ -1,12 +1,14 @@
-"""The convolutions that the networks are made of."""
+"""The convolution that the networks are made of."""
 
 from collections.abc import Sequence
-from functools import reduce
-from itertools import groupby
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
+
+_FUSES = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() in (
+    "AVX2",
+    "AVX512",
+)
 
 
 class Conv(nn.Conv2d):
@@ -18,22 +20,32 @@ class Conv(nn.Conv2d):
             nn.init.orthogonal_(self.weight, gain)
             nn.init.zeros_(self.bias)
 
+    def over(
+        self, parts: Sequence[Tensor], *, plus: Tensor | None = None, relu: bool = False
+    ) -> Tensor:
+        """Convolve the concatenated `parts`, then add `plus`, then apply the ReLU."""
+        if _FUSES and parts[0].is_cpu and torch.is_inference_mode_enabled():
+            return self._fused(parts, plus, relu)
+        result: Tensor = self(parts[0] if len(parts) == 1 else torch.cat([*parts], dim=1))
+        result = result if plus is None else result.add_(plus)
+        return result.relu_() if relu else result
 
-class Fusion(Conv):
-    """A point-wise convolution over the concatenation of several tensors, which is never built."""
-
-    def __init__(self, inputs: int, outputs: int, *, gain: float) -> None:
-        super().__init__(inputs, outputs, 1, gain=gain)
-
-    def over(self, parts: Sequence[Tensor]) -> Tensor:
-        """A part that is repeated, as a skipped block's output is, is read only once."""
-        slices = self.weight.split([part.shape[1] for part in parts], dim=1)
-        result = None
-        for _, same in groupby(zip(parts, slices, strict=True), lambda pair: id(pair[0])):
-            (part, *_), weights = zip(*same, strict=True)
-            term = functional.conv2d(
-                part, reduce(torch.add, weights), self.bias if result is None else None
-            )
-            result = term if result is None else result.add_(term)
-        assert result is not None
-        return result
+    def _fused(self, parts: Sequence[Tensor], total: Tensor | None, relu: bool) -> Tensor:
+        """The same from oneDNN, with no pass over memory but the convolutions' own."""
+        onednn, geometry = torch.ops.mkldnn, (self.padding, self.stride, self.dilation, 1)
+        weights = self.weight.split([part.shape[1] for part in parts], dim=1)
+        for index, (part, weight) in enumerate(zip(parts, weights, strict=True)):
+            last = "relu" if relu and index == len(parts) - 1 else None
+            adding: tuple[object, ...] = (*geometry, "add", None, last, [], None)
+            if total is None:
+                total = onednn._convolution_pointwise(
+                    part, weight, self.bias, *geometry, last or "none", [], None
+                )
+            elif index == 0:
+                total = onednn._convolution_pointwise.binary(
+                    part, total, weight, self.bias, *adding
+                )
+            else:
+                onednn._convolution_pointwise_.binary(total, part, weight, None, *adding)
+        assert total is not None
+        return total

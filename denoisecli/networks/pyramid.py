@@ -8,7 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from denoisecli.networks.base import pad_to_multiple
+from denoisecli.networks.base import Region, pad_to_multiple
+from denoisecli.networks.config import DRDNConfig, PyramidConfig
 from denoisecli.networks.layers import Conv
 
 
@@ -20,33 +21,53 @@ def stage_scales(scales: int) -> list[int]:
 class Pyramid(nn.Module):
     """The first and last convolutions, and the steps between scales, with additive skips."""
 
-    def __init__(self, channels: int, fold: int, widths: Sequence[int], conditioned: bool) -> None:
+    def __init__(self, config: PyramidConfig | DRDNConfig, conditioned: bool) -> None:
         super().__init__()
+        channels, fold, widths = config.channels, config.fold, config.widths
         self.fold = fold
         self.stride: int = fold * 2 ** (len(widths) - 1)
         self.head = Conv(channels * fold**2 + conditioned, widths[0])
         self.down = nn.ModuleList(nn.Conv2d(a, b, 2, stride=2) for a, b in pairwise(widths))
         self.up = nn.ModuleList(nn.ConvTranspose2d(b, a, 2, stride=2) for a, b in pairwise(widths))
         self.tail = Conv(widths[0], channels * fold**2, gain=0.0)
+        scaled = pairwise(widths if config.scaled_skips else ())
+        self.skip_scales = nn.ModuleList(Conv(b, a, 1, gain=0.3) for a, b in scaled)
+        if not self.head.weight.is_meta:
+            # Brightness dwarfs noise, and would drown it in every feature at the start.
+            colours = self.head.weight.detach()[:, : channels * fold**2].view(
+                widths[0], channels, -1
+            )
+            colours.sub_(colours.mean(dim=2, keepdim=True), alpha=0.95).mul_(
+                1.5 if conditioned else 3
+            )
 
-    def margin(self, stage_depths: Sequence[int]) -> int:
+    def margin(self, depths: Sequence[int]) -> int:
         """The reach beyond a stride-aligned region, given the 3x3 convolutions in each stage."""
         bottom = len(self.down)
-        cells = 1
-        for depth in reversed(stage_depths[bottom + 1 :]):
-            cells = math.ceil((cells + depth) / 2)
-        cells += stage_depths[bottom]
-        for depth in reversed(stage_depths[:bottom]):
+        cells = self._rising_reaches(depths)[-1] + depths[bottom]
+        for depth in reversed(depths[:bottom]):
             cells = 2 * cells + depth
         return self.fold * (cells + 1)
 
+    def _rising_reaches(self, depths: Sequence[int]) -> list[int]:
+        """How many cells around a region each scale must have right as it leaves, finest first."""
+        reaches = [1]
+        for depth in reversed(depths[len(self.down) + 1 :]):
+            reaches.append(math.ceil((reaches[-1] + depth) / 2))
+        return reaches
+
     def forward(
-        self, noisy: Tensor, stage: Callable[[int, Tensor], Tensor], sigma: Tensor | None = None
+        self,
+        noisy: Tensor,
+        stage: Callable[[int, Tensor], Tensor],
+        depths: Sequence[int],
+        wanted: Region | None,
+        sigma: Tensor | None = None,
     ) -> Tensor:
         height, width = noisy.shape[-2:]
         # Centred like this, 8-bit levels are multiples of 1/64, which bfloat16 holds exactly.
-        centred = pad_to_multiple(noisy, self.stride).mul(255 / 64).sub_(2).to(self.head.weight)
-        features = functional.pixel_unshuffle(centred, self.fold)
+        features = pad_to_multiple(noisy, self.stride).mul(255 / 64).sub_(2).to(self.head.weight)
+        features = functional.pixel_unshuffle(features, self.fold)
         if sigma is not None:
             level = (4 * sigma).to(features).view(-1, 1, 1, 1)
             features = torch.cat([features, level.expand_as(features[:, :1])], dim=1)
@@ -57,8 +78,39 @@ class Pyramid(nn.Module):
             skips.append(stage(index, features))
             features = down(skips[-1])
         features = stage(len(self.down), features)
-        for index, up in enumerate(reversed(self.up), start=len(self.down) + 1):
-            features = stage(index, up(features).add_(skips.pop()))
 
-        noise = functional.pixel_shuffle(self.tail(features), self.fold)
-        return noise[..., :height, :width].float().mul_(0.125)
+        # On the way up, each stage needs less of the margin around what is wanted.
+        reaches, top, left = self._rising_reaches(depths), 0, 0
+        for index, scale in enumerate(reversed(range(len(self.up))), start=len(self.down) + 1):
+            if wanted is not None:
+                cell, reach = self.fold * 2 ** (scale + 1), reaches[scale + 1]
+                rows, columns = (_cells_around(span, cell, reach) for span in wanted)
+                features = features[..., _moved(rows, -top), _moved(columns, -left)]
+                features = features.contiguous(memory_format=torch.channels_last)
+                top, left = 2 * rows.start, 2 * columns.start
+                skips[-1] = skips[-1][..., top : 2 * rows.stop, left : 2 * columns.stop]
+            features = stage(index, self._joined(scale, features, skips.pop()))
+
+        top, left = self.fold * top, self.fold * left
+        found = functional.pixel_shuffle(self.tail(features).mul_(0.125), self.fold)
+        found = found[..., : height - top, : width - left]
+        if found.shape == noisy.shape:
+            return found.float()
+        noise = torch.zeros_like(noisy)
+        noise[..., top : top + found.shape[2], left : left + found.shape[3]] = found
+        return noise
+
+    def _joined(self, scale: int, coarse: Tensor, skip: Tensor) -> Tensor:
+        raised: Tensor = self.up[scale](coarse)
+        if not self.skip_scales:
+            return raised.add_(skip)
+        kept = self.skip_scales[scale](coarse).sigmoid_()
+        return raised.addcmul_(skip, functional.interpolate(kept, scale_factor=2))
+
+
+def _cells_around(pixels: slice, cell: int, reach: int) -> slice:
+    return slice(max(pixels.start // cell - reach, 0), math.ceil(pixels.stop / cell) + reach)
+
+
+def _moved(span: slice, step: int) -> slice:
+    return slice(span.start + step, span.stop + step)

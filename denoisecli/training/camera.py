@@ -12,6 +12,16 @@ NoisyPair = tuple[np.ndarray, np.ndarray]
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 _FROM_YCC = np.array([[1, 0, 1.402], [1, -0.344, -0.714], [1, 1.772, 0]], np.float32)
 _TO_YCC = np.linalg.inv(_FROM_YCC)
+_PHONES = np.array(
+    [
+        [[1.32, -0.38, 0.30], [-0.19, 1.37, -0.20], [-0.01, -0.53, 1.48]],
+        [[1.38, -0.35, 0.20], [-0.20, 1.27, -0.10], [-0.02, -0.42, 1.36]],
+        [[1.86, -0.42, -0.18], [-0.20, 1.53, -0.34], [0.05, -0.36, 1.26]],
+        [[1.36, -0.43, 0.30], [-0.17, 1.05, 0.08], [-0.01, -0.32, 1.26]],
+    ]
+)
+"""Colour matrices solved from SIDD's training crops: undone by its own, a crop is exactly the
+Malvar demosaic of a mosaic with Poisson noise."""
 _SUBSAMPLINGS = (
     cv2.IMWRITE_JPEG_SAMPLING_FACTOR_420,
     cv2.IMWRITE_JPEG_SAMPLING_FACTOR_420,
@@ -34,7 +44,13 @@ def to_bytes(image: np.ndarray) -> np.ndarray:
 
 
 def jpeg(rng: Generator, image: np.ndarray, quality: int) -> np.ndarray:
-    sampling = _SUBSAMPLINGS[rng.integers(len(_SUBSAMPLINGS))]
+    return plain_jpeg(image, quality, _SUBSAMPLINGS[rng.integers(len(_SUBSAMPLINGS))])
+
+
+def plain_jpeg(
+    image: np.ndarray, quality: int = 75, sampling: int = _SUBSAMPLINGS[0]
+) -> np.ndarray:
+    """The defaults are those of most programs."""
     options = [cv2.IMWRITE_JPEG_QUALITY, quality, cv2.IMWRITE_JPEG_SAMPLING_FACTOR, sampling]
     encoded = cv2.imencode(".jpg", to_bytes(image)[..., ::-1], options)[1]
     decoded = cv2.imdecode(encoded, cv2.IMREAD_COLOR if image.shape[2] == 3 else 0)
@@ -43,28 +59,28 @@ def jpeg(rng: Generator, image: np.ndarray, quality: int) -> np.ndarray:
 
 
 def sensor(
-    rng: Generator, clean: np.ndarray, shot: tuple[float, float] = (1.5e-4, 4e-2)
+    rng: Generator, clean: np.ndarray, shot: tuple[float, float] = (3e-4, 4e-2)
 ) -> NoisyPair:
-    """Shot and read noise on a Bayer mosaic, developed with no noise reduction."""
-    mixing = rng.uniform(0.3, 1.2) * rng.uniform(
-        [[0, 0.45, 0.0], [0.1, 0, 0.15], [-0.05, 0.45, 0]],
-        [[0, 0.8, 0.2], [0.35, 0, 0.4], [0.1, 0.9, 0]],
-    )
-    to_rgb = (np.diag(1 + mixing.sum(axis=1)) - mixing).astype(np.float32)
-    warmth = rng.uniform(-0.3, 0.3)
-    gains = np.array([1.9 * np.exp(-warmth), 1, 1.8 * np.exp(warmth)], np.float32)
-    gains[::2] *= rng.uniform(0.85, 1.15)
-    contrast = rng.uniform(0, 0.8) * (rng.random() < 0.6)
+    """Photons counted on a Bayer mosaic, with read noise, developed with no noise reduction."""
+    is_phone = rng.random() < 0.75
+    to_rgb = _colour_matrix(rng, is_phone)
+    warmth = rng.uniform(-0.4, 0.4)
+    gains = np.array([1.8 * np.exp(-warmth), 1, 2.1 * np.exp(warmth)], np.float32)
+    gains[::2] *= rng.uniform(0.8, 1.2)
+    contrast = rng.uniform(0, 0.8) * (rng.random() < (0.1 if is_phone else 0.7))
 
-    exposed = clean.clip(0, 1) * (rng.uniform(0.3, 1) if rng.random() < 0.7 else 1)
-    raw = cv2.transform(_linearise(exposed), np.linalg.inv(to_rgb) / gains[:, None])
+    exposed = clean.clip(0, 1) * (rng.uniform(0.35, 1) if rng.random() < 0.65 else 1)
+    raw = cv2.transform(_linearise(exposed), np.linalg.inv(to_rgb) / gains[:, None]).clip(0)
     mosaic, gain_map = _mosaic(raw), _mosaic(np.broadcast_to(gains, raw.shape))
-    shot_variance = log_uniform(rng, *shot)
-    read_variance = shot_variance**2 * log_uniform(rng, 0.1, 6) + 1e-7
-    noise = _white(rng, mosaic.shape) * np.sqrt(shot_variance * mosaic.clip(0) + read_variance)
-    if rng.random() < 0.1:
-        noise += _white(rng, (len(mosaic), 1)) * read_variance**0.5 * rng.uniform(0, 0.25)
-    method = cv2.COLOR_BayerRGGB2RGB_EA if rng.random() < 0.12 else None
+    photon = log_uniform(rng, *shot)
+    # Read noise is clipped at black, so even a fraction of a photon's worth lifts the shadows.
+    read_photons = log_uniform(rng, 0.04, 0.25) if is_phone else log_uniform(rng, 0.1, 2)
+    read = float(np.hypot(photon * read_photons, log_uniform(rng, 4e-4, 3e-3)))
+    counted = (rng.poisson(mosaic / photon) * photon).astype(np.float32)
+    counted += _normal(rng, mosaic.shape) * read
+    if rng.random() < 0.15:
+        counted += _normal(rng, (len(mosaic), 1)) * read * rng.uniform(0, 0.25)
+    method = cv2.COLOR_BayerRGGB2RGB_EA if not is_phone and rng.random() < 0.4 else None
 
     def develop(photosites: np.ndarray) -> np.ndarray:
         rgb = _demosaic((photosites * gain_map).clip(0, 1), method)
@@ -72,7 +88,20 @@ def sensor(
         toned: np.ndarray = shown + contrast * (shown * shown * (3 - 2 * shown) - shown)
         return toned
 
-    return develop(mosaic + noise), develop(mosaic)
+    return develop(counted), develop(mosaic)
+
+
+def _colour_matrix(rng: Generator, is_phone: bool) -> np.ndarray:
+    """From a sensor's balanced colours to sRGB's: near a phone's, or any camera's."""
+    if is_phone:
+        matrix = _PHONES[rng.integers(len(_PHONES))] + rng.normal(0, 0.03, (3, 3))
+    else:
+        mixing = rng.uniform(0.3, 1.2) * rng.uniform(
+            [[0, 0.45, -0.2], [0.1, 0, 0.15], [-0.05, 0.45, 0]],
+            [[0, 0.8, 0.2], [0.35, 0, 0.4], [0.1, 0.9, 0]],
+        )
+        matrix = np.diag(1 + mixing.sum(axis=1)) - mixing
+    return matrix.astype(np.float32)
 
 
 def processed_sensor(rng: Generator, clean: np.ndarray) -> NoisyPair:
@@ -107,6 +136,11 @@ def camera_grain(rng: Generator, clean: np.ndarray) -> NoisyPair:
     return clean + noise * level, clean
 
 
+def white(rng: Generator, clean: np.ndarray) -> NoisyPair:
+    """Gaussian noise, independent in every sample."""
+    return clean + _normal(rng, clean.shape) * (rng.triangular(5, 22, 55) / 255), clean
+
+
 def generic(rng: Generator, clean: np.ndarray) -> NoisyPair:
     """White, photon or coarse noise, in colour or in luma alone: scans, film and instruments."""
     size = clean.shape[:2]
@@ -129,23 +163,23 @@ def photon(rng: Generator, clean: np.ndarray) -> NoisyPair:
     grey = (clean @ LUMA).clip(0, 1) ** rng.uniform(1, 3) * rng.uniform(0.3, 1)
     photons = log_uniform(rng, 15, 600)
     noise = (rng.poisson(grey * photons) / photons - grey).astype(np.float32)
-    noise += _white(rng, grey.shape) * (rng.uniform(0, 3) / 255)
+    noise += _normal(rng, grey.shape) * (rng.uniform(0, 3) / 255)
     noise = blur(noise, rng.uniform(0, 0.55))
     return np.dstack([grey + noise] * 3), np.dstack([grey] * 3)
 
 
-def _white(rng: Generator, shape: tuple[int, ...]) -> np.ndarray:
+def _normal(rng: Generator, shape: tuple[int, ...]) -> np.ndarray:
     return rng.standard_normal(shape, np.float32)
 
 
 def _field(rng: Generator, size: tuple[int, ...], radius: float) -> np.ndarray:
     """Noise of unit variance whose grains are about `radius` wide."""
     if radius <= 0.25:
-        return _white(rng, size)
+        return _normal(rng, size)
     edge = int(3 * radius) + 1
     kernel = cv2.getGaussianKernel(2 * edge + 1, radius, cv2.CV_32F)
     kernel = kernel / np.linalg.norm(kernel)
-    wide = _white(rng, (size[0] + 2 * edge, size[1] + 2 * edge))
+    wide = _normal(rng, (size[0] + 2 * edge, size[1] + 2 * edge))
     return cv2.sepFilter2D(wide, -1, kernel, kernel)[edge:-edge, edge:-edge]
 
 

@@ -1,5 +1,6 @@
 """The blind model's diet: real pairs, synthetic noise on clean photos, and clean pictures."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -9,10 +10,19 @@ from numpy.random import Generator
 
 from denoisecli.errors import UsageError
 from denoisecli.training import camera, graphics
-from denoisecli.training.camera import LUMA, NoisyPair, blur, jpeg, log_uniform, to_bytes
+from denoisecli.training.camera import (
+    LUMA,
+    NoisyPair,
+    blur,
+    jpeg,
+    log_uniform,
+    plain_jpeg,
+    to_bytes,
+)
 from denoisecli.training.store import Item
 
 _GREY_SHARE = 0.08
+_JPEG_GRID = 16
 _BORDER = 8
 """Synthetic patches are made this much larger, and cut at a random offset: that drops the filters'
 edges, and puts the Bayer and JPEG grids at every phase."""
@@ -46,11 +56,7 @@ class CameraMix:
 
     def _photo(self, rng: Generator, size: int, zoom: float) -> np.ndarray:
         item = _any(rng, self.photos[_weighted(rng, self.photo_weights)])
-        patch: np.ndarray = item.crop(rng, round(size / zoom))[0]
-        if len(patch) != size:
-            method = cv2.INTER_CUBIC if zoom > 1 else cv2.INTER_AREA
-            patch = cv2.resize(patch, (size, size), interpolation=method).clip(0, 1)
-        return patch
+        return _resized_crop(rng, item, size, zoom)
 
     def _sharp_photo(self, rng: Generator, size: int, tries: int = 1) -> np.ndarray:
         """The finest-grained of `tries` crops, perhaps reduced or sharpened to look like noise."""
@@ -81,21 +87,35 @@ class CameraMix:
             photo = photo * rng.uniform(0.65, 1.15, 3).astype(np.float32)
         return photo.clip(0, 1)
 
+    def _reference(self, rng: Generator, size: int) -> np.ndarray:
+        """The clean side of a real pair: things and lettering, as soft as a lens leaves them."""
+        if rng.random() < 0.6:
+            patch = _resized_crop(rng, _any(rng, self.raw_pairs), size, rng.uniform(0.7, 1.1))
+            patch = patch * min(rng.uniform(1, 2.2), 1 / max(patch.max(), 0.1))
+        else:
+            patch = _resized_crop(rng, _any(rng, self.jpeg_pairs), size, rng.uniform(0.6, 1.4))
+        return patch[..., rng.permutation(3)] if rng.random() < 0.25 else patch
+
     def sensor(self, rng: Generator, size: int) -> NoisyPair:
-        noisy, target = camera.sensor(rng, self._scene(rng, size, sharp=0.12))
-        return (_saved(rng, noisy) if rng.random() < 0.12 else noisy), target
+        scene = self._reference(rng, size) if rng.random() < 0.35 else self._scene(rng, size, 0.1)
+        pair = camera.sensor(rng, scene)
+        return _saved(rng, *pair) if rng.random() < 0.1 else pair
 
     def processed_sensor(self, rng: Generator, size: int) -> NoisyPair:
-        noisy, target = camera.processed_sensor(rng, self._scene(rng, size, sharp=0.1))
-        return _saved(rng, noisy), target
+        return _saved(rng, *camera.processed_sensor(rng, self._scene(rng, size, sharp=0.1)))
 
     def camera_grain(self, rng: Generator, size: int) -> NoisyPair:
-        noisy, target = camera.camera_grain(rng, self._scene(rng, size, sharp=0.12))
-        return _saved(rng, noisy), target
+        return _saved(rng, *camera.camera_grain(rng, self._scene(rng, size, sharp=0.12)))
+
+    def white(self, rng: Generator, size: int) -> NoisyPair:
+        plain = rng.random() < 0.8
+        return camera.white(
+            rng, self._photo(rng, size, 1) if plain else self._scene(rng, size, 0.5)
+        )
 
     def generic(self, rng: Generator, size: int) -> NoisyPair:
-        noisy, target = camera.generic(rng, self._scene(rng, size, sharp=0.7))
-        return (_saved(rng, noisy) if rng.random() < 0.25 else noisy), target
+        pair = camera.generic(rng, self._scene(rng, size, sharp=0.6))
+        return _saved(rng, *pair) if rng.random() < 0.25 else pair
 
     def resampled(self, rng: Generator, size: int) -> NoisyPair:
         """A noisy picture that was then resized and perhaps sharpened, as for the web."""
@@ -108,7 +128,7 @@ class CameraMix:
             for image in maker(rng, self._scene(rng, side, sharp=0.5))
         )
         noisy, target = (image + sharpening * (image - blur(image, 1)) for image in resized)
-        return (_saved(rng, noisy) if rng.random() < 0.6 else noisy), target
+        return _saved(rng, noisy, target) if rng.random() < 0.6 else (noisy, target)
 
     def photon(self, rng: Generator, size: int) -> NoisyPair:
         return camera.photon(rng, self._scene(rng, size, sharp=0.25))
@@ -118,9 +138,11 @@ class CameraMix:
         return noisy, target
 
     def jpeg_pair(self, rng: Generator, size: int) -> NoisyPair:
-        noise, target = self._jpeg_noise(rng, size)
-        noisy = target + noise * (1 if rng.random() < 0.6 else rng.uniform(1, 2))
-        return (_saved(rng, noisy) if rng.random() < 0.6 else noisy), target
+        """The references are plain JPEGs. Saved so too, a noisy shot loses the same fine detail."""
+        noise, target = self._jpeg_noise(rng, _JPEG_GRID * math.ceil(size / _JPEG_GRID))
+        noisy = target + noise * (1 if rng.random() < 0.7 else rng.uniform(1, 2))
+        noisy = plain_jpeg(noisy) if rng.random() < 0.65 else noisy
+        return noisy[:size, :size], target[:size, :size]
 
     def transplant(self, rng: Generator, size: int) -> NoisyPair:
         """A camera's own noise, from a flat spot where the reference is exact, on other content."""
@@ -128,7 +150,7 @@ class CameraMix:
         noise, _ = min(spots, key=lambda spot: float(np.diff(spot[1][::3, ::3], axis=0).var()))
         target = self._scene(rng, size, sharp=0.1)
         noisy = target + noise * log_uniform(rng, 0.8, 3)
-        return (_saved(rng, noisy) if rng.random() < 0.5 else noisy), target
+        return _saved(rng, noisy, target) if rng.random() < 0.5 else (noisy, target)
 
     def clean_photo(self, rng: Generator, size: int) -> NoisyPair:
         photo = self._sharp_photo(rng, size, tries=int(rng.choice((1, 1, 3, 6))))
@@ -150,7 +172,7 @@ class CameraMix:
 
     def _jpeg_noise(self, rng: Generator, size: int) -> NoisyPair:
         """The light flickered between such shots, so a difference in their means is not noise."""
-        noisy, target = _any(rng, self.jpeg_pairs).crop(rng, size)
+        noisy, target = _any(rng, self.jpeg_pairs).crop(rng, size, _JPEG_GRID)
         shift = (noisy - target).mean(axis=(0, 1))
         return noisy - target - shift, target + shift
 
@@ -161,6 +183,7 @@ KINDS: dict[str, Callable[[CameraMix, Generator, int], NoisyPair]] = {
         CameraMix.sensor,
         CameraMix.processed_sensor,
         CameraMix.camera_grain,
+        CameraMix.white,
         CameraMix.generic,
         CameraMix.resampled,
         CameraMix.photon,
@@ -174,10 +197,20 @@ KINDS: dict[str, Callable[[CameraMix, Generator, int], NoisyPair]] = {
 }
 
 
-def _saved(rng: Generator, noisy: np.ndarray) -> np.ndarray:
-    return jpeg(
-        rng, noisy, int(rng.integers(70, 86) if rng.random() < 0.5 else rng.integers(86, 100))
-    )
+def _saved(rng: Generator, noisy: np.ndarray, target: np.ndarray) -> NoisyPair:
+    """What a plain JPEG does to detail is not noise, so there the target goes through it too."""
+    if rng.random() < 0.35:
+        quality = int(rng.choice((75, 75, 80, 85)))
+        return plain_jpeg(noisy, quality), plain_jpeg(target, quality)
+    return jpeg(rng, noisy, int(rng.integers(86, 100))), target
+
+
+def _resized_crop(rng: Generator, item: Item, size: int, zoom: float) -> np.ndarray:
+    patch: np.ndarray = item.crop(rng, round(size / zoom))[-1]
+    if len(patch) != size:
+        method = cv2.INTER_CUBIC if zoom > 1 else cv2.INTER_AREA
+        patch = cv2.resize(patch, (size, size), interpolation=method).clip(0, 1)
+    return patch
 
 
 def _any(rng: Generator, items: list[Item]) -> Item:

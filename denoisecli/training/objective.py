@@ -14,7 +14,7 @@ from denoisecli.training.recipe import Recipe, References, Shots, Stage
 
 DEFAULT_THRESHOLD = 0.5
 _ERROR_FLOOR = 1.5 / 255
-"""Under the log balance, errors below this matter less and less."""
+"""Under a relative balance, errors below this matter less and less."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,8 @@ class Objective(nn.Module):
         if stage.gates == "reinforce":
             losses = losses + _reinforce(probabilities, decisions, losses.detach(), price)
         else:
-            losses = losses + price * probabilities.mean(dim=0)
+            cost = probabilities.new_tensor(self.network.block_costs) @ probabilities
+            losses = losses + price * cost * gating.straight_through
         skip_ratio = (probabilities <= DEFAULT_THRESHOLD).float().mean().item()
         return Outcome(losses.mean(), errors.mean().item(), skip_ratio)
 
@@ -78,30 +79,34 @@ class Objective(nn.Module):
             # Against a uniform threshold for each block, a gate opens with its own probability.
             draws = uniform(samples.expand(self.network.gate_count, -1), rng)
             return Gating(draws, straight_through=False)
-        # Some thresholds fall below 0 and open every gate, so that no block goes untrained.
-        drawn = uniform(samples, rng) * 1.15 - 0.2
+        # Some thresholds open every gate, so that no block goes untrained, and some close them all.
+        drawn = uniform(samples, rng) * 1.15 - 0.1
         randomised = uniform(samples, rng) < stage.random_thresholds
-        return Gating(torch.where(randomised, drawn, DEFAULT_THRESHOLD))
+        # A fixed threshold draws the gates' outputs to itself, so it teaches them only if it must.
+        teaches = randomised if stage.random_thresholds else True
+        return Gating(torch.where(randomised, drawn, DEFAULT_THRESHOLD), straight_through=teaches)
 
     def _balanced(self, errors: Tensor, batch: Batch) -> Tensor:
         if self.recipe.balance == "sigma":
             return errors / (batch.sigma.flatten() + 0.01)
+        if not self.recipe.is_relative:
+            return errors
+        floor = _ERROR_FLOOR if self.recipe.loss == "l1" else _ERROR_FLOOR**2
+        relative = 1 + errors.clamp(min=0) / floor
+        # A flat curve would shrug at wiping out a clean texture, once it had begun to.
+        is_clean = (batch.noisy == batch.target).flatten(1).all(dim=1) & (
+            batch.sigma.flatten() == 0
+        )
         if self.recipe.balance == "log":
-            floor = _ERROR_FLOOR if self.recipe.loss == "l1" else _ERROR_FLOOR**2
-            relative = 1 + errors.clamp(min=0) / floor
-            # A logarithm would shrug at wiping out a clean texture, once it had begun to.
-            is_clean = (batch.noisy == batch.target).flatten(1).all(dim=1)
-            return torch.where(
-                is_clean & (batch.sigma.flatten() == 0), relative.sqrt(), relative.log()
-            )
-        return errors
+            return torch.where(is_clean, relative.sqrt(), relative.log())
+        return torch.where(is_clean, relative.sqrt() / 2, 4 * relative**0.25)
 
     def _relative_price(self, batch: Batch) -> Tensor | float:
-        """The log balance hides how noisy a sample is, so blocks are made dearer for clean ones."""
-        if self.recipe.balance != "log":
+        """A relative error hides how noisy a sample is, so clean ones pay more for blocks."""
+        if not self.recipe.is_relative:
             return 1.0
         levels = 255 * (batch.noisy - batch.target).square().mean(dim=(1, 2, 3)).sqrt()
-        return (levels + 0.1).rsqrt()
+        return (levels + 1).rsqrt()
 
 
 def _reinforce(

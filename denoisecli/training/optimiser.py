@@ -1,7 +1,8 @@
-"""The optimisers, with a Muon that takes convolution kernels, as `torch.optim.Muon` does not."""
+"""The optimisers: Adam, and Muon and SOAP for convolution kernels, which torch lacks."""
 
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -11,6 +12,7 @@ from denoisecli.training.recipe import Recipe
 
 _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
 _ITERATIONS = 5
+_STEPS_PER_BASIS = 10
 
 
 def orthogonalise(matrices: Tensor) -> Tensor:
@@ -57,22 +59,76 @@ class KernelMuon(torch.optim.Optimizer):
                     kernel.sub_(update.reshape(kernel.shape), alpha=rate)
 
 
+class KernelSoap(torch.optim.Optimizer):
+    """Adam in the eigenbases of the gradient's outputs, inputs and taps (Vyas and others, 2024).
+
+    Pixels are so alike that the layers next to them learn several times slower under plain Adam.
+    """
+
+    def __init__(self, kernels: Iterable[nn.Parameter], lr: float, weight_decay: float) -> None:
+        super().__init__(kernels, {"lr": lr, "weight_decay": weight_decay, "betas": (0.95, 0.99)})
+
+    @torch.no_grad()
+    def step(self) -> None:  # type: ignore[override]
+        for group in self.param_groups:
+            for kernel in group["params"]:
+                update = self._update(kernel.grad.flatten(2), self.state[kernel], *group["betas"])
+                kernel.mul_(1 - group["lr"] * group["weight_decay"])
+                kernel.sub_(update.view(kernel.shape), alpha=group["lr"])
+
+    @staticmethod
+    def _update(gradient: Tensor, state: dict[str, Any], first: float, second: float) -> Tensor:
+        if not state:
+            state["mean"], state["square"] = torch.zeros_like(gradient), torch.zeros_like(gradient)
+            state["covariances"] = [gradient.new_zeros(side, side) for side in gradient.shape]
+        state["step"] = step = state.get("step", 0) + 1
+        for axis, covariance in enumerate(state["covariances"]):
+            rows = gradient.movedim(axis, 0).flatten(1)
+            covariance.addmm_(rows, rows.T, beta=second, alpha=1 - second)
+        if step < _STEPS_PER_BASIS or step % _STEPS_PER_BASIS == 0:
+            state["bases"] = [
+                torch.linalg.eigh(covariance.cpu().double()).eigenvectors.to(gradient)
+                for covariance in state["covariances"]
+            ]
+        bases = state["bases"]
+        state["mean"].lerp_(gradient, 1 - first)
+        state["square"].lerp_(_rotated(gradient, bases).square(), 1 - second)
+        mean = _rotated(state["mean"], bases) / (1 - first**step)
+        spread = (state["square"] / (1 - second**step)).sqrt() + 1e-12
+        # Until the squares catch up with a new basis, a step could be of any size.
+        return _rotated((mean / spread).clamp(-1, 1), [basis.T for basis in bases])
+
+
+def _rotated(tensor: Tensor, bases: list[Tensor]) -> Tensor:
+    for basis in bases:
+        tensor = torch.tensordot(tensor, basis, dims=([0], [0]))
+    return tensor
+
+
 def make_optimisers(
     network: Network, recipe: Recipe, low_precision: bool
 ) -> list[torch.optim.Optimizer]:
-    """Adam, and Muon for the hidden convolutions if the recipe gives it a rate."""
-    kernels: list[nn.Parameter] = []
+    """Adam takes whatever the recipe gives to neither Muon nor SOAP."""
+    hidden: list[nn.Parameter] = []
+    outer: list[nn.Parameter] = []
     others: list[nn.Parameter] = []
     for name, parameter in network.named_parameters():
-        hidden = parameter.ndim == 4 and not {"head", "tail", "gates"} & set(name.split("."))
-        (kernels if hidden and recipe.muon_rate else others).append(parameter)
+        parts = set(name.split("."))
+        if parameter.ndim != 4 or "gates" in parts:
+            others.append(parameter)
+        elif parts & {"head", "tail"}:
+            (outer if recipe.soap_rate else others).append(parameter)
+        else:
+            (hidden if recipe.muon_rate else others).append(parameter)
     betas = (0.9, 0.99 if recipe.muon_rate else 0.999)
     optimisers: list[torch.optim.Optimizer] = [
         torch.optim.Adam(others, recipe.adam_rate, betas, foreach=True)
     ]
-    if kernels:
+    if hidden:
         dtype = torch.bfloat16 if low_precision else torch.float32
-        optimisers.append(KernelMuon(kernels, recipe.muon_rate, recipe.weight_decay, dtype))
+        optimisers.append(KernelMuon(hidden, recipe.muon_rate, recipe.weight_decay, dtype))
+    if outer:
+        optimisers.append(KernelSoap(outer, recipe.soap_rate, recipe.weight_decay))
     return optimisers
 
 

@@ -103,11 +103,13 @@ class Recipe(Section, frozen=True, kw_only=True):
     """Changes to the preset."""
     start: str | None = None
     """A model to go on from, in place of a preset."""
-    balance: Literal["none", "sigma", "log"] = "none"
-    """Evens out samples: divides each error by its sigma, or by itself."""
+    balance: Literal["none", "sigma", "log", "root"] = "none"
+    """Evens out samples: divides each error by its sigma, or takes its logarithm or fourth root."""
     adam_rate: Positive = 1e-3
     muon_rate: NonNegative = 0
     """Above 0, Muon takes over the hidden convolutions from Adam."""
+    soap_rate: NonNegative = 0
+    """Above 0, SOAP takes over the first and last convolutions."""
     weight_decay: NonNegative = 0
     steps: Count | None = None
     minutes: Positive | None = None
@@ -130,6 +132,10 @@ class Recipe(Section, frozen=True, kw_only=True):
             raise ValueError("`sigma` must go from low to high")
 
     @property
+    def is_relative(self) -> bool:
+        return self.balance in ("log", "root")
+
+    @property
     def sigma_range(self) -> tuple[float, float] | None:
         return self.data.sigma if isinstance(self.data, References | Shots) else None
 
@@ -147,11 +153,25 @@ def _suitable_losses(data: Data) -> list[Loss]:
 
 
 def read_recipe(path: Path) -> Recipe:
+    """With `extends`, a file's top-level keys replace those of another, named from its folder."""
+    table = _read_table(path)
+    if isinstance(table.get("extends"), str):
+        base = _read_table(path.parent / table.pop("extends"))
+        for rivals in ({"steps", "minutes"}, {"preset", "start"}):
+            base |= dict.fromkeys(rivals if rivals & table.keys() else ())
+        table = base | table
     try:
-        return msgspec.convert(tomllib.loads(path.read_text("utf-8-sig")), Recipe)
+        return msgspec.convert(table, Recipe)
+    except msgspec.ValidationError as error:
+        raise DenoiseError(f"{path}: not a valid recipe: {error}") from error
+
+
+def _read_table(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text("utf-8-sig"))
     except OSError as error:
         raise DenoiseError(f"{path}: cannot read the recipe: {error.strerror}") from error
     except UnicodeDecodeError as error:
         raise DenoiseError(f"{path}: a recipe must be saved as UTF-8 text") from error
-    except (tomllib.TOMLDecodeError, msgspec.ValidationError) as error:
+    except tomllib.TOMLDecodeError as error:
         raise DenoiseError(f"{path}: not a valid recipe: {error}") from error

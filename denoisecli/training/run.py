@@ -67,7 +67,7 @@ def train(
     cv2.setNumThreads(1)
     reuse_freed_memory()
     torch.manual_seed(recipe.seed)
-    network, origin = _starting_point(recipe)
+    network, origin = _starting_point(recipe, saved["architecture"] if saved else None)
 
     with join_team(pick_device(job.device)) as team, folder.scratch(team.rank) as scratch:
         leads = team.rank == 0
@@ -82,7 +82,11 @@ def train(
         if saved:
             trainer.restore(saved)
         position = trainer.position
-        settings = {"recipe": msgspec.to_builtins(recipe), "data_root": str(data_root.absolute())}
+        settings = {
+            "recipe": msgspec.to_builtins(recipe),
+            "data_root": str(data_root.absolute()),
+            "architecture": file.describe(network.config),
+        }
 
         def save() -> None:
             if leads:
@@ -130,18 +134,23 @@ def _open_run(job: Job, folder: RunFolder) -> tuple[Recipe, Path, dict[str, Any]
     return job.recipe, job.data_root, None
 
 
-def _starting_point(recipe: Recipe) -> tuple[Network, Description | None]:
+def _starting_point(
+    recipe: Recipe, shape: dict[str, Any] | None
+) -> tuple[Network, Description | None]:
+    """A saved run keeps its own `shape`, whatever its preset or starting model has become."""
     origin = None
     if recipe.start is not None:
         checkpoint = file.load(locate(recipe.start))
         network, origin = checkpoint.network, checkpoint.description
+    if shape is not None:
+        network = build(file.parse_config(shape)).arranged()
     elif recipe.preset in PRESETS:
         try:
             config = file.parse_config(file.describe(PRESETS[recipe.preset]) | recipe.architecture)
             network = build(config).arranged()
         except (ValueError, RuntimeError) as error:
             raise UsageError(f"the recipe's architecture is wrong: {error}") from error
-    else:
+    elif origin is None:
         raise UsageError(f"no preset {recipe.preset!r}; there are {', '.join(PRESETS)}")
     if network.conditioned and recipe.sigma_range is None:
         raise UsageError(f"{recipe.start or recipe.preset} needs the noise level: give --sigma")

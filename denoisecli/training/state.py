@@ -14,7 +14,15 @@ import torch
 from denoisecli.atomic import atomic_write
 from denoisecli.errors import DenoiseError
 
-RUN_FORMAT_VERSION = 1
+RUN_FORMAT_VERSION = 2
+_SHAPES_OF_FORMAT_1: dict[str, dict[str, Any]] = {
+    "drdn": {"kind": "drdn"},
+    "drdn-compact": {"kind": "drdn"},
+    "dncnn-esure": {"kind": "dncnn-pyramid"},
+    "dncnn-esure-grey": {"kind": "dncnn-pyramid", "channels": 1},
+    "dncnn-compact": {"kind": "dncnn-pyramid"},
+}
+"""Format 1 saved no shape, only a preset's or a model's name, which then meant these."""
 
 
 class Row(msgspec.Struct):
@@ -74,4 +82,12 @@ class RunFolder:
             raise DenoiseError(f"{self.state_file}: the saved run is damaged") from error
         if state["format_version"] > RUN_FORMAT_VERSION:
             raise DenoiseError(f"{self.state_file}: this run needs a newer version of denoise")
-        return state
+        return _from_format_1(state) if state["format_version"] == 1 else state
+
+
+def _from_format_1(state: dict[str, Any]) -> dict[str, Any]:
+    recipe = state["recipe"]
+    shape = _SHAPES_OF_FORMAT_1.get(recipe["preset"] or recipe["start"])
+    if shape and recipe["preset"]:
+        shape = shape | recipe["architecture"]
+    return state | {"format_version": RUN_FORMAT_VERSION, "architecture": shape}

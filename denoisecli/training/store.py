@@ -28,19 +28,19 @@ class Item:
     fingerprint: np.ndarray
     scene: str | None
 
-    def place(self, rng: Generator, size: int) -> tuple[int, int, int, int]:
+    def place(self, rng: Generator, size: int, grid: int = 1) -> tuple[int, int, int, int]:
         """A random square's top and left, its rows' direction, and its quarter turns."""
-        top = rng.integers(max(self.height - size, 0) + 1)
-        left = self.left + rng.integers(max(self.width - size, 0) + 1)
+        top = grid * rng.integers(max(self.height - size, 0) // grid + 1)
+        left = self.left + grid * rng.integers(max(self.width - size, 0) // grid + 1)
         return int(top), int(left), int(rng.choice((1, -1))), int(rng.integers(4))
 
-    def crop(self, rng: Generator, size: int) -> np.ndarray:
-        """A random square; an image smaller than that is repeated."""
+    def crop(self, rng: Generator, size: int, grid: int = 1) -> np.ndarray:
+        """A random square with its corner on `grid`; an image smaller than that is repeated."""
         layers = self.layers
         # A map that lives for one crop keeps the pages that it touched out of the process.
         pixels = np.load(layers, mmap_mode="r") if isinstance(layers, Path) else layers
         height, width = min(size, self.height), min(size, self.width)
-        top, left, flip, turns = self.place(rng, size)
+        top, left, flip, turns = self.place(rng, size, grid)
         square = pixels[:, top : top + height, left : left + width]
         if (height, width) != (size, size):
             square = np.pad(square, [(0, 0), (0, size - height), (0, size - width), (0, 0)], "wrap")

@@ -68,7 +68,7 @@ class Validation:
 
     def _psnr(self, errors: torch.Tensor) -> float:
         """Infinite if an estimate is further below zero than chance explains."""
-        if self._objective.recipe.balance == "log":
+        if self._objective.recipe.is_relative:
             return -10 * (errors.clamp(min=0) + _LEAST_ERROR).log10().mean().item()
         variance = torch.cat([batch.target_sigma for batch in self._batches]).square().mean().item()
         if errors.mean() < -0.05 * variance:

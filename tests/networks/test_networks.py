@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 
@@ -51,6 +52,33 @@ def test_the_margin_is_exactly_the_reach(config, route):
     network(image, SIGMA, route)[..., start:end].square().sum().backward()
     reached = image.grad.abs().sum(dim=(0, 1, 2)).nonzero()
     assert start - reached.min() == reached.max() + 1 - end == network.margin(route)
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        TINY_PLAIN,
+        PRESETS["dncnn-compact"],
+        PRESETS["drdn-compact"],
+        replace(TINY_DRDN, outer_convs=True, block_convs=3),
+    ],
+)
+@pytest.mark.parametrize("wanted", [np.s_[0:20, 101:163], np.s_[75:500, 0:500], np.s_[88:96, 5:6]])
+def test_fused_and_cropped_inference_equals_the_plain_pass(config, wanted):
+    network, image = random_network(config), torch.rand(1, 3, 181, 203)
+    with torch.no_grad():
+        plain = network(image, SIGMA)
+    with torch.inference_mode():
+        lean = network(image, SIGMA, wanted=wanted)
+    assert lean.shape == plain.shape
+    tolerance = 1e-4 * plain.abs().max().item()
+    torch.testing.assert_close(lean[..., *wanted], plain[..., *wanted], rtol=0, atol=tolerance)
+
+
+def test_ungated_ends_run_at_any_threshold():
+    network, gating = random_network(replace(TINY_DRDN, gated_ends=False)), Gating(threshold=1)
+    network(torch.rand(1, 3, 32, 32), route=gating)
+    assert torch.cat(gating.decisions).tolist() == [1, 0, 0, 1]
 
 
 def test_a_skipped_block_is_not_computed():

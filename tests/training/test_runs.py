@@ -3,16 +3,22 @@ import math
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import pytest
 import torch
 
 import denoisecli
 from denoisecli.checkpoints import file
+from denoisecli.networks import build
+from denoisecli.networks.config import PRESETS, DRDNConfig, PyramidConfig
 from denoisecli.training import loop, validation
-from denoisecli.training.recipe import read_recipe
+from denoisecli.training.recipe import Stage, read_recipe
+from denoisecli.training.run import Job, train
 from tests.support import (
     ROOT,
     TINY_DRDN,
@@ -30,8 +36,9 @@ RECIPE = """
 preset = "drdn-compact"
 architecture = { widths = [8, 8], growths = [4, 4, 4], blocks = [1, 2, 1] }
 loss = "l1"
-balance = "log"
+balance = "root"
 muon_rate = 0.01
+soap_rate = 0.01
 steps = 12
 data = { kind = "pairs", folders = ["noisy"], clean = "clean" }
 stages = [
@@ -154,6 +161,44 @@ def test_files_of_format_1_still_open(cli, tmp_path):
     assert "after 12 steps" in outcome.err
 
 
+@pytest.mark.parametrize(
+    ("start", "config", "given"),
+    [
+        ("drdn", DRDNConfig(), "--noisy noisy --clean clean"),
+        ("dncnn-esure", PyramidConfig(), "--clean clean"),
+        ("dncnn-esure-grey", PyramidConfig(channels=1), "--clean clean"),
+    ],
+)
+def test_a_format_1_run_from_a_shipped_model_keeps_its_shape(cli, tmp_path, start, config, given):
+    save_model(tmp_path / "old", config, None if start == "drdn" else (6, 75), build(config))
+    paused = cli(
+        "train", *given.split(), "--from", "old", "--steps", 2, "--pause-after", 0, "-o", "m"
+    )
+    assert "Paused" in paused.err
+    state = torch.load("m.run/state.pt")
+    del state["architecture"], state["recipe"]["soap_rate"]
+    state["recipe"]["start"] = start
+    torch.save(state | {"format_version": 1}, "m.run/state.pt")
+    assert "after 2 steps" in cli("train", "--resume", "-o", "m").err
+    assert file.load(tmp_path / "m").network.config == config
+
+
+def test_a_run_keeps_its_shape_when_its_preset_changes(cli, monkeypatch):
+    cli("train", "--recipe", "recipe.toml", "--pause-after", 0, "-o", "m")
+    monkeypatch.setitem(PRESETS, "drdn-compact", DRDNConfig(block_convs=3))
+    assert "after 12 steps" in cli("train", "--resume", "-o", "m").err
+
+
+def test_a_recipe_can_extend_another(cli, tmp_path):
+    longer = tmp_path / "more/longer.toml"
+    longer.parent.mkdir()
+    longer.write_text('extends = "../recipe.toml"\nminutes = 5')
+    expected = msgspec.structs.replace(read_recipe(tmp_path / "recipe.toml"), steps=None, minutes=5)
+    assert read_recipe(longer) == expected
+    longer.write_text('extends = "longer.toml"')
+    assert cli("train", "--recipe", longer).refused(1, "extends")
+
+
 def test_a_diverging_run_keeps_its_last_good_weights(cli, tmp_path, monkeypatch):
     scale_rates, rates = loop.scale_rates, iter([0.1, 0.1, math.inf])
     monkeypatch.setattr(
@@ -214,6 +259,24 @@ def test_two_processes_under_torchrun(cli, tmp_path):
 def test_the_papers_recipes_are_valid(path):
     recipe = read_recipe(path)
     assert recipe.start or recipe.preset.endswith("-paper")
+
+
+@pytest.mark.parametrize(
+    "path", sorted(ROOT.glob("docs/recipes/gpu/*.toml")), ids=lambda path: path.stem
+)
+def test_the_gpu_recipes_run_and_resume(tmp_path, monkeypatch, path):
+    """Every stage, with batches and data that a CPU can take."""
+    monkeypatch.chdir(tmp_path)
+    for folder in ("bsd432", "clic", "gb82"):
+        shutil.copytree("clean", folder)
+    for folder, side in product(("polyu10", "sidd-crops"), ("noisy", "clean")):
+        shutil.copytree(side, f"{folder}/{side}")
+    monkeypatch.setattr(validation, "_SAMPLE", Stage(batch=2, patch=32))
+    recipe, changed = read_recipe(path), msgspec.structs.replace
+    stages = [changed(stage, share=1, batch=2, patch=32) for stage in recipe.stages]
+    job = Job(tmp_path / "m", changed(recipe, stages=stages, steps=4, minutes=None), tmp_path)
+    assert not train(replace(job, pause_minutes=0), print, print).finished
+    assert train(replace(job, resume=True), print, print).finished
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
