@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
 __all__ = ["DenoiseError", "UsageError", "denoise"]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 
 def denoise(
@@ -45,8 +45,10 @@ def denoise(
     import numpy as np
 
     from denoisecli.inference.arrays import denoise_array
+    from denoisecli.inference.cores import use_threads
     from denoisecli.inference.engine import Denoiser
 
     name = None if model is None else os.fspath(model)
     settings = Settings(name, sigma, sigma_counts, strength, device, tile)
+    use_threads(None)
     return denoise_array(Denoiser(settings, warnings.warn), np.asarray(array)).pixels

@@ -38,6 +38,10 @@ class Work:
     seconds: float = 0.0
     dropped: list[str] = field(default_factory=list)
 
+    @property
+    def area(self) -> int:
+        return sum(frame.pixels[..., 0].size for frame in self.picture.frames)
+
 
 @contextmanager
 def _timed(work: Work) -> Iterator[None]:
@@ -57,7 +61,7 @@ class Steps:
     @cached_property
     def denoiser(self) -> "Denoiser":
         """Made at first use, so that a file is refused or skipped without waiting for torch."""
-        from denoisecli.inference.devices import use_threads
+        from denoisecli.inference.cores import use_threads
         from denoisecli.inference.engine import Denoiser
 
         use_threads(self.options.threads)

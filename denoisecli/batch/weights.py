@@ -3,15 +3,18 @@
 import hashlib
 
 from denoisecli import images
-from denoisecli.checkpoints.locate import default_model, locate
+from denoisecli.checkpoints.locate import choose_model, locate
 from denoisecli.inference.settings import Settings
 
 
 def weights_digest(settings: Settings) -> str:
     """A digest of every model file that these settings can use."""
-    defaults = {default_model(gaussian=settings.has_sigma, grey=grey) for grey in (False, True)}
+    names = {
+        choose_model(settings.model, gaussian=settings.has_sigma, grey=grey)
+        for grey in (False, True)
+    }
     digest = hashlib.sha256()
-    for path in map(locate, [settings.model] if settings.model else sorted(defaults)):
+    for path in map(locate, sorted(names)):
         with images.blaming(path, "cannot be read"):
             digest.update(path.read_bytes())
     return digest.hexdigest()

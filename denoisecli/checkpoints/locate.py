@@ -16,10 +16,11 @@ def shipped_folder(name: str) -> Path:
     return root / "weights" / name
 
 
-def default_model(*, gaussian: bool, grey: bool) -> str:
-    if not gaussian:
-        return DRDN
-    return ESURE_GREY if grey else ESURE_COLOUR
+def choose_model(named: str | None, *, gaussian: bool, grey: bool) -> str:
+    """The model that was named, or the default. Colour eSURE stands for its grey twin too."""
+    if named == ESURE_COLOUR or (named is None and gaussian):
+        return ESURE_GREY if grey else ESURE_COLOUR
+    return DRDN if named is None else named
 
 
 def locate(model: str) -> Path:

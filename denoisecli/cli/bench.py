@@ -120,7 +120,7 @@ def _runner(
 
     from denoisecli.cli.console import say
     from denoisecli.evaluation.benchmark import Runner
-    from denoisecli.inference.devices import use_threads
+    from denoisecli.inference.cores import use_threads
     from denoisecli.inference.engine import Denoiser
 
     use_threads(threads)

@@ -51,7 +51,7 @@ def evaluate(
     from denoisecli.cli.console import print_json, print_table, progress_bar, say
     from denoisecli.datasets.pairs import list_images, pair_up
     from denoisecli.evaluation import scoring
-    from denoisecli.inference.devices import use_threads
+    from denoisecli.inference.cores import use_threads
     from denoisecli.inference.engine import Denoiser
     from denoisecli.inference.model import load_model
 

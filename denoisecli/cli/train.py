@@ -72,7 +72,7 @@ def train(
 ) -> None:
     """Train a model on your own images. The data that you give picks the method."""
     from denoisecli.cli.console import progress_bar, say
-    from denoisecli.inference.devices import use_threads
+    from denoisecli.inference.cores import use_threads
     from denoisecli.training import run
     from denoisecli.training.plans import Request, plan
 

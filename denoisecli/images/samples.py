@@ -7,7 +7,7 @@ import numpy as np
 
 from denoisecli.images.picture import Frame
 
-_BAND_SAMPLES = 1 << 20
+_BAND_SAMPLES = 1 << 16
 
 
 def bands(pixels: np.ndarray) -> Iterator[slice]:

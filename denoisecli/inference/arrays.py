@@ -1,7 +1,8 @@
 """Any array or frame to calls of the engine, which takes only finite grey or RGB pixels."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -10,6 +11,7 @@ import numpy as np
 from denoisecli.errors import UsageError
 from denoisecli.images import samples
 from denoisecli.images.picture import Colour, Frame
+from denoisecli.inference.cores import side_by_side
 from denoisecli.inference.engine import Denoised, Denoiser, Progress
 from denoisecli.inference.holes import filled, find_holes
 from denoisecli.inference.levels import SHOWN, SHOWN_WITH_SIGMA, Levels, choose_levels
@@ -63,27 +65,48 @@ def _denoise(
     """Returns the engine's answer for each group of channels, without its pixels."""
     frames = [frame for frame in frames if not frame.bilevel]
     levels = _levels(frames, denoiser.settings.has_sigma)
-    total = sum(_area(frame) * len(_groups(frame)) for frame in frames)
+    areas = [_area(frame) * len(_groups(frame)) for frame in frames]
+    total, done, runs = sum(areas), 0, []
+
+    def report(pixels: float) -> None:
+        if progress is not None:
+            progress((done + pixels) / total)
+
+    together = len(frames) > 1 and denoiser.is_small(max(map(_area, frames)))
+    with side_by_side() if together else nullcontext() as pool:
+        work = partial(_denoise_frame, denoiser, levels, (lambda _: None) if pool else report)
+        for area, answers in zip(areas, (pool.map if pool else map)(work, frames), strict=True):
+            done += area
+            runs += answers
+            report(0)
+    return runs
+
+
+def _denoise_frame(
+    denoiser: Denoiser,
+    levels: dict[Hashable, Levels],
+    report: Callable[[float], None],
+    frame: Frame,
+) -> list[Denoised]:
+    """`report` is told how many pixels are done, each group of channels counting anew."""
     runs: list[Denoised] = []
-    done = 0
-    for frame in frames:
-
-        def report(share: float, area: int = _area(frame)) -> None:
-            if progress is not None:
-                progress((done + share * area) / total)  # noqa: B023
-
-        result = None
-        for group in _groups(frame):
-            run = _denoise_group(denoiser, frame, group, levels[_stack(frame, group)], report)
-            clean = _as_light(frame, group, run.pixels)
-            if clean.shape == frame.pixels.shape:
-                result = clean
-            else:
-                result = frame.pixels.copy() if result is None else result
-                result[..., slice(*group)] = clean
-            runs.append(replace(run, pixels=np.empty(0)))
-            done += _area(frame)
-        frame.pixels = frame.pixels if result is None else result
+    result = None
+    for group in _groups(frame):
+        run = _denoise_group(
+            denoiser,
+            frame,
+            group,
+            levels[_stack(frame, group)],
+            lambda share: report((len(runs) + share) * _area(frame)),
+        )
+        clean = _as_light(frame, group, run.pixels)
+        if clean.shape == frame.pixels.shape:
+            result = clean
+        else:
+            result = frame.pixels.copy() if result is None else result
+            result[..., slice(*group)] = clean
+        runs.append(replace(run, pixels=np.empty(0)))
+    frame.pixels = frame.pixels if result is None else result
     return runs
 
 

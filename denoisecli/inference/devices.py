@@ -39,8 +39,3 @@ def reuse_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, 128 << 20)
         libc.mallopt(_M_TRIM_THRESHOLD, 512 << 20)
-
-
-def use_threads(threads: int | None) -> None:
-    if threads is not None:
-        torch.set_num_threads(threads)

@@ -3,12 +3,14 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 import torch
 
-from denoisecli.checkpoints.locate import ESURE_COLOUR, default_model
+from denoisecli.checkpoints.locate import choose_model
 from denoisecli.errors import DenoiseError
+from denoisecli.images import samples
 from denoisecli.inference.devices import CPU, pick_device, reuse_freed_memory
 from denoisecli.inference.guards import is_drawing
 from denoisecli.inference.model import Model, load_model
@@ -16,10 +18,11 @@ from denoisecli.inference.settings import Scale, Settings
 from denoisecli.inference.sigma import KnownNoise
 from denoisecli.inference.steering import Course, find_noise, network_for, normalised, steer
 from denoisecli.inference.strength import sigma_factor
-from denoisecli.inference.tiles import plan_tiles
+from denoisecli.inference.tiles import Tile, plan_tiles
 
-_TILE = 1200
+_TILE = 1600
 _SMALLEST_RETRY_TILE = 128
+_SMALL_IMAGE = 640**2
 
 Progress = Callable[[float], None]
 """Is told the share of the image that is done."""
@@ -44,16 +47,18 @@ class Denoiser:
         self.settings, self._notify = settings, notify
         self.device = pick_device(settings.device)
         self._tile = settings.tile or _TILE
-        self._chosen = None if settings.model is None else load_model(settings.model)
-        if self._chosen is not None:
-            self._chosen.check(settings)
+        self._load = cache(load_model)
+        if settings.model is not None:
+            self._load(settings.model).check(settings)
         reuse_freed_memory()
 
     def model_for(self, channels: int) -> Model:
-        """The shipped colour eSURE model stands for its grey twin too."""
-        if self._chosen is not None and self._chosen.name != ESURE_COLOUR:
-            return self._chosen
-        return load_model(default_model(gaussian=self.settings.has_sigma, grey=channels == 1))
+        named, gaussian = self.settings.model, self.settings.has_sigma
+        return self._load(choose_model(named, gaussian=gaussian, grey=channels == 1))
+
+    def is_small(self, area: int) -> bool:
+        """Whether images of this many pixels are better run side by side than one by one."""
+        return self.device == CPU and area <= _SMALL_IMAGE
 
     def run(self, pixels: np.ndarray, scale: Scale, progress: Progress | None = None) -> Denoised:
         """Denoise a finite H x W x C array, C being 1 or 3, into a new one of the same dtype.
@@ -106,13 +111,15 @@ class Denoiser:
             course = steer(model, self.device, pixels, scale, self.settings.strength)
         network, route = course.network, course.route
 
-        def in_tile(image: np.ndarray, sigma: float = 0) -> np.ndarray:
-            return find_noise(network, image[None], route, sigma)[0]
-
-        margin = network.margin(route) + (known or course.blend).margin
+        around = (known or course.blend).margin
+        margin = network.margin(route) + around
         tiles = plan_tiles(pixels.shape[0], pixels.shape[1], self._tile, margin, network.stride)
         result = np.empty(pixels.shape, pixels.dtype)
         for done, tile in enumerate(tiles, start=1):
+
+            def in_tile(image: np.ndarray, sigma: float = 0, tile: Tile = tile) -> np.ndarray:
+                return find_noise(network, image[None], route, sigma, tile.around_core(around))[0]
+
             image = normalised(pixels[tile.window], scale)
             if course.found is not None:
                 noise = course.found[tile.window]
@@ -120,6 +127,7 @@ class Denoiser:
                 noise = known.find(image, in_tile) if known else in_tile(image)
             removed = course.blend.removed(image, noise)[tile.core_in_window]
             _subtract(pixels[tile.core], removed, scale, out=result[tile.core])
+            del image, noise, removed
             if progress is not None:
                 progress(done / len(tiles))
         return Denoised(result, model.name, route)
@@ -144,12 +152,8 @@ def _is_grey_in_colour(pixels: np.ndarray) -> bool:
 
 
 def _subtract(pixels: np.ndarray, removed: np.ndarray, scale: Scale, out: np.ndarray) -> None:
-    values = np.multiply(removed, -scale.span, dtype=np.result_type(pixels.dtype, np.float32))
-    values += pixels
-    whole = pixels.dtype.kind in "iu"
-    limits = np.iinfo(pixels.dtype) if whole else np.finfo(pixels.dtype)
-    if whole:
-        np.rint(values, out=values)
-    # The largest 64-bit integers round up, out of range, as floats.
-    highest = np.nextafter(float(limits.max), 0) if pixels.itemsize == 8 else limits.max
-    np.clip(values, limits.min, highest, out=out, casting="unsafe")
+    exact = np.result_type(pixels.dtype, np.float32)
+    for band in samples.bands(pixels):
+        values = np.multiply(removed[band], -scale.span, dtype=exact)
+        values += pixels[band]
+        out[band] = samples.cast(values, pixels.dtype)

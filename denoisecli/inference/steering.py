@@ -14,6 +14,7 @@ from denoisecli.inference.sampling import large_sample, small_sample
 from denoisecli.inference.settings import DEFAULT_STRENGTH, Scale
 from denoisecli.inference.strength import Blend, fit_blend
 from denoisecli.networks import Network
+from denoisecli.networks.base import Region
 from denoisecli.networks.gate import Gating, Route
 
 _HIDES_ROUNDING = 4 / 255
@@ -102,7 +103,7 @@ class _Probe:
         return probe
 
     def route_at(self, threshold: float) -> Blocks:
-        return tuple(value > threshold for value in self.probabilities) or None
+        return tuple(value > threshold or value == 1 for value in self.probabilities) or None
 
     def noise(self, route: Blocks) -> np.ndarray:
         if route not in self._found:
@@ -120,18 +121,22 @@ class _Probe:
 
 
 def normalised(pixels: np.ndarray, scale: Scale) -> np.ndarray:
-    values = pixels.astype(np.result_type(pixels.dtype, np.float32), order="C")
-    if scale.black:
-        values -= scale.black
-    values /= scale.span
-    return values.astype(np.float32, copy=False)
+    exact = np.result_type(pixels.dtype, np.float32)
+    values = np.subtract(pixels, scale.black, dtype=exact) if scale.black else pixels
+    return np.divide(values, scale.span, dtype=exact, order="C").astype(np.float32, copy=False)
 
 
-def find_noise(network: Network, images: np.ndarray, route: Route, sigma: float = 0) -> np.ndarray:
+def find_noise(
+    network: Network,
+    images: np.ndarray,
+    route: Route,
+    sigma: float = 0,
+    wanted: Region | None = None,
+) -> np.ndarray:
     """Run N x H x W x C images through the network, on whichever device it is."""
     device = next(network.parameters()).device
     batch = torch.from_numpy(images).permute(0, 3, 1, 2).to(device)
-    noise = network(batch, torch.full((len(images),), sigma, device=device), route)
+    noise = network(batch, torch.full((len(images),), sigma, device=device), route, wanted)
     if not noise.sum().isfinite():
         raise RuntimeError("the network's result is not finite")
     return noise.permute(0, 2, 3, 1).cpu().numpy()

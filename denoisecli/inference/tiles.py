@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from itertools import product
 
-Region = tuple[slice, slice]
+from denoisecli.networks.base import Region
 
 
 @dataclass(frozen=True)
@@ -14,6 +14,13 @@ class Tile:
     core: Region
     """The part of the image that this tile writes."""
     core_in_window: Region
+
+    def around_core(self, margin: int) -> Region:
+        """In the window, and cut off at its top and left."""
+        rows, columns = (
+            slice(max(span.start - margin, 0), span.stop + margin) for span in self.core_in_window
+        )
+        return rows, columns
 
 
 def plan_tiles(height: int, width: int, side: int, margin: int, stride: int) -> list[Tile]:

@@ -4,6 +4,7 @@ python -m tests.benchmarks.speed [photo avx2 small deep memory training quality]
 """
 
 import contextlib
+import io
 import os
 import shutil
 import subprocess
@@ -15,17 +16,21 @@ from pathlib import Path
 from unittest import mock
 
 import cv2
+import imagecodecs
 import numpy as np
 import tifffile
 import torch
 from PIL import Image
 
 import denoisecli
+from denoisecli import images
 from denoisecli.cli.main import run
+from denoisecli.images.picture import Output
 from denoisecli.training import camera, loop
 from tests.benchmarks import quality
 from tests.benchmarks.ffdnet import FFDNet
-from tests.support import photo, save_image
+from tests.images.sensor import write_dng
+from tests.support import photo, save_image, with_noise
 
 REPEATS = 3
 # A child's peak memory includes its parent's at the fork, so a small process stands between.
@@ -33,7 +38,7 @@ MEASURED = """import resource, subprocess, sys, time
 start = time.perf_counter()
 subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
 peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
-print(time.perf_counter() - start, peak / 2**20)"""
+print(time.perf_counter() - start, peak * 1024 / 1e9)"""
 WITHOUT_BFLOAT16 = """from denoisecli.inference import steering
 from denoisecli.cli.main import main
 steering.has_fast_bfloat16 = lambda device: False
@@ -58,7 +63,7 @@ class Bench:
         self.folder = folder
 
     def python(self, *arguments, repeats=REPEATS):
-        """The best time of a new process, and its peak memory in GiB."""
+        """The best time of a new process, and its peak memory in GB."""
         results = []
         for _ in range(repeats):
             shutil.rmtree(self.folder / "out", ignore_errors=True)
@@ -78,21 +83,25 @@ class Bench:
         """Seconds a megapixel at its best input size."""
         network, rates = FFDNet(), {}
         for side in (128, 256, 384, 512, 1024):
-            images = torch.rand(1, 3, side, side).to(memory_format=torch.channels_last)
-            rates[side] = fastest(lambda images=images: network(images), 5) / side**2 * 1e6
+            batch = torch.rand(1, 3, side, side).to(memory_format=torch.channels_last)
+            rates[side] = fastest(lambda batch=batch: network(batch), 5) / side**2 * 1e6
         side = min(rates, key=rates.get)
         row("FFDNet's forward pass", f"{rates[side]:.2f} s a megapixel", f"best at {side} px")
         return rates[side]
 
     @cached_property
-    def pixels(self):
-        """24 MP of enlarged photos with simulated camera noise."""
-        rng, cells = np.random.default_rng(0), []
-        for name in ("astronaut", "coffee", "chelsea", "rocket"):
-            clean = cv2.resize(photo(name), (3000, 2000), interpolation=cv2.INTER_CUBIC)
-            noisy, _ = camera.sensor(rng, clean / np.float32(255), (1e-3, 1e-3))
-            cells.append(camera.to_bytes(noisy))
+    def clean(self):
+        """24 MP of enlarged photos."""
+        names = ("astronaut", "coffee", "chelsea", "rocket")
+        cells = [cv2.resize(photo(n), (3000, 2000), interpolation=cv2.INTER_CUBIC) for n in names]
         return np.vstack([np.hstack(cells[:2]), np.hstack(cells[2:])])
+
+    @cached_property
+    def pixels(self):
+        """The same with simulated sensor noise."""
+        rng = np.random.default_rng(0)
+        bands = (band / np.float32(255) for band in np.split(self.clean, 4))
+        return np.vstack([camera.to_bytes(camera.sensor(rng, b, (1e-3, 1e-3))[0]) for b in bands])
 
     def jpeg(self, name, pixels):
         path = self.folder / name
@@ -113,6 +122,8 @@ class Bench:
         for options in ("--sigma 25", "--strength 0.2", "--strength 1"):
             seconds, _ = self.command(self.folder / "24.jpg", *options.split())
             self.against_ffdnet(f"the same, `{options}`", seconds, 24)
+        seconds, _ = self.command(self.jpeg("white.jpg", with_noise(self.clean, 25)))
+        self.against_ffdnet("24 MP JPEG with white noise of sigma 25, no options", seconds, 24)
 
     def avx2(self):
         """As on a CPU with neither AVX-512 nor bfloat16, FFDNet included."""
@@ -144,26 +155,44 @@ class Bench:
         }.items():
             row(work, f"{seconds:.2f} s", f"{seconds / importing:.2f} x the time of `import torch`")
 
+    def codec_seconds(self, source):
+        """Reading and writing alone."""
+
+        def copy():
+            picture = images.read(source)
+            images.write(picture, images.identify(source), Output(io.BytesIO(), "x", None, []))
+
+        return fastest(copy, 1)
+
     def deep(self):
+        """Each whole command less its codec's time, against the JPEG's less its codec's."""
         fine = np.random.default_rng(0).integers(256, size=self.pixels.shape, dtype=np.uint8)
-        tifffile.imwrite(self.folder / "deep.tif", self.pixels * np.uint16(256) + fine)
+        deep = self.pixels * np.uint16(256) + fine
+        tifffile.imwrite(self.folder / "deep.tif", deep)
+        (self.folder / "deep.png").write_bytes(imagecodecs.png_encode(deep, level=1))
+        write_dng(self.folder / "raw.dng", self.clean, stops=-1, electrons=2000)
         frames = np.stack(self.crops(1000, 155))[..., 1] * np.uint16(16)
         tifffile.imwrite(self.folder / "stack.tif", frames, imagej=True)
+        jpeg = self.default[0] - self.codec_seconds(self.folder / "24.jpg")
         for work, name in {
-            "24 MP 16-bit TIFF": "deep",
-            "1,000 grey frames, 24 MP in all": "stack",
+            "24 MP 16-bit TIFF": "deep.tif",
+            "24 MP 16-bit PNG": "deep.png",
+            "24 MP Bayer DNG": "raw.dng",
+            "1,000 grey frames, 24 MP in all": "stack.tif",
         }.items():
-            seconds, _ = self.command(self.folder / f"{name}.tif")
-            row(work, f"{seconds:.2f} s", f"{seconds / self.default[0]:.2f} x the JPEG's time")
+            seconds, _ = self.command(self.folder / name, repeats=2)
+            codec = self.codec_seconds(self.folder / name)
+            measured = f"{seconds:.2f} s, of which the codec {codec:.2f}"
+            row(work, measured, f"{(seconds - codec) / jpeg:.2f} x the JPEG's time, codecs aside")
 
     def memory(self):
-        row("peak memory, 24 MP JPEG", f"{self.default[1]:.2f} GiB", "")
+        row("peak memory, 24 MP JPEG", f"{self.default[1]:.2f} GB", "")
         seconds, peak = self.command(
             self.jpeg("240.jpg", np.tile(self.pixels, (5, 2, 1))), repeats=1
         )
         row(
             "peak memory, 240 MP JPEG",
-            f"{peak:.2f} GiB",
+            f"{peak:.2f} GB",
             f"{seconds / self.default[0]:.1f} x the time",
         )
 
