@@ -1,21 +1,21 @@
 """Running jobs so that one file is read, and another written, while a third is denoised."""
 
 from collections import deque
-from collections.abc import Callable, Generator
-from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import AbstractContextManager, ExitStack
-from functools import cache, partial
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack
+from functools import partial
 from typing import TypeVar
 
 from denoisecli.atomic import remove_partials
 from denoisecli.batch import record
 from denoisecli.batch.jobs import Job, Options, Result
 from denoisecli.batch.share import Share
-from denoisecli.batch.steps import Steps, Work
+from denoisecli.batch.steps import Steps, Work, timed
 from denoisecli.errors import DenoiseError, UsageError
+from denoisecli.inference.groups import in_groups
 
 _Outcome = TypeVar("_Outcome")
-_SMALL_BACKLOG = 8
 _LARGE_FILE, _GLANCE_SECONDS = 1 << 20, 0.03
 """A file this large that is neither skipped nor refused at a glance is read while torch loads."""
 
@@ -39,33 +39,52 @@ def run(
         if any(job.record_folder for job in jobs):
             _ = steps.recipe
         reader, writer = (stack.enter_context(ThreadPoolExecutor(1)) for _ in range(2))
-        workers = cache(lambda: stack.enter_context(_side_by_side()))
-        reads = (reader.submit(_alone, job, partial(steps.read, job)) for job in jobs)
         writes: deque[Future[Result]] = deque()
-
-        def denoise(work: Work) -> Work | Result:
-            return _alone(work.job, partial(steps.denoise, work, partial(progress, work.job)))
-
-        def write(work: Future[Work | Result] | Work | Result) -> Result:
-            work = work.result() if isinstance(work, Future) else work
-            return (
-                work if isinstance(work, Result) else _alone(work.job, partial(steps.write, work))
-            )
-
-        ahead = next(reads, None)
-        for job in jobs:
-            assert ahead is not None
-            if job.size > _LARGE_FILE and wait([ahead], _GLANCE_SECONDS).not_done:
-                _ = steps.denoiser
-            work: Future[Work | Result] | Work | Result = ahead.result()
-            ahead = next(reads, None)
-            if isinstance(work, Work):
-                small = steps.denoiser.is_small(work.area) and len(jobs) > 1
-                work = workers().submit(denoise, work) if small else denoise(work)
-            while len(writes) > (_SMALL_BACKLOG if isinstance(work, Future) else 0):
+        for group in in_groups(_read_ahead(jobs, steps, reader), _area):
+            outcomes = _denoise(group, steps, progress)
+            while writes:
                 yield writes.popleft().result()
-            writes.append(writer.submit(write, work))
-        yield from (each.result() for each in writes)
+            writes += (writer.submit(_write, outcome, steps) for outcome in outcomes)
+        yield from (write.result() for write in writes)
+
+
+def _read_ahead(jobs: list[Job], steps: Steps, reader: Executor) -> Iterator[Work | Result]:
+    reads = (reader.submit(_alone, job, partial(steps.read, job)) for job in jobs)
+    ahead = next(reads, None)
+    for job in jobs:
+        assert ahead is not None
+        if job.size > _LARGE_FILE and wait([ahead], _GLANCE_SECONDS).not_done:
+            _ = steps.denoiser
+        work = ahead.result()
+        ahead = next(reads, None)
+        yield work
+
+
+def _area(work: Work | Result) -> int:
+    frames = work.picture.frames if isinstance(work, Work) else []
+    return sum(frame.pixels[..., 0].size for frame in frames)
+
+
+def _denoise(
+    group: list[Work | Result], steps: Steps, progress: Callable[[Job, float], None]
+) -> list[Work | Result]:
+    works = [work for work in group if isinstance(work, Work)]
+    if not works:
+        return group
+    _ = steps.denoiser
+    from denoisecli.inference.passes import together
+
+    calls = [
+        partial(_alone, work.job, partial(steps.denoise, work, partial(progress, work.job)))
+        for work in works
+    ]
+    with timed(*works):
+        outcomes = iter(together(calls))
+    return [next(outcomes) if isinstance(work, Work) else work for work in group]
+
+
+def _write(work: Work | Result, steps: Steps) -> Result:
+    return work if isinstance(work, Result) else _alone(work.job, partial(steps.write, work))
 
 
 def _alone(job: Job, step: Callable[[], _Outcome]) -> _Outcome | Result:
@@ -75,9 +94,3 @@ def _alone(job: Job, step: Callable[[], _Outcome]) -> _Outcome | Result:
         raise
     except DenoiseError as error:
         return Result(job, "failed", error=str(error))
-
-
-def _side_by_side() -> AbstractContextManager[ThreadPoolExecutor]:
-    from denoisecli.inference.cores import side_by_side
-
-    return side_by_side()

@@ -38,16 +38,14 @@ class Work:
     seconds: float = 0.0
     dropped: list[str] = field(default_factory=list)
 
-    @property
-    def area(self) -> int:
-        return sum(frame.pixels[..., 0].size for frame in self.picture.frames)
-
 
 @contextmanager
-def _timed(work: Work) -> Iterator[None]:
+def timed(*works: Work) -> Iterator[None]:
+    """Share the time of the block among the files."""
     start = time.perf_counter()
     yield
-    work.seconds += time.perf_counter() - start
+    for work in works:
+        work.seconds += (time.perf_counter() - start) / len(works)
 
 
 @dataclass
@@ -118,20 +116,19 @@ class Steps:
 
         if work.picture.bilevel:
             return work
-        with _timed(work):
-            try:
-                summary = denoise_frames(self.denoiser, work.picture.frames, progress)
-            except UsageError:
-                raise
-            except (DenoiseError, MemoryError) as error:
-                cause = "not enough memory" if isinstance(error, MemoryError) else error
-                raise DenoiseError(f"{work.job.source}: {cause}") from error
+        try:
+            summary = denoise_frames(self.denoiser, work.picture.frames, progress)
+        except UsageError:
+            raise
+        except (DenoiseError, MemoryError) as error:
+            cause = "not enough memory" if isinstance(error, MemoryError) else error
+            raise DenoiseError(f"{work.job.source}: {cause}") from error
         work.model, work.skip_ratio = summary.model, summary.skip_ratio
         return work
 
     def write(self, work: Work) -> Result:
         job = work.job
-        with _timed(work):
+        with timed(work):
             if work.original and job.comparison:
                 from denoisecli.batch import compare
 

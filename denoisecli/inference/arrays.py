@@ -2,20 +2,21 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 
 import numpy as np
 
 from denoisecli.errors import UsageError
 from denoisecli.images import samples
 from denoisecli.images.picture import Colour, Frame
-from denoisecli.inference.cores import side_by_side
 from denoisecli.inference.engine import Denoised, Denoiser, Progress
+from denoisecli.inference.groups import in_groups
 from denoisecli.inference.holes import filled, find_holes
 from denoisecli.inference.levels import SHOWN, SHOWN_WITH_SIGMA, Levels, choose_levels
 from denoisecli.inference.means import MEAN_TOLERANCE, keep_brightness, mean_is_kept
+from denoisecli.inference.passes import together
 from denoisecli.inference.settings import Scale
 
 _DITHER = (0.7548776662, 0.5698402910)
@@ -65,20 +66,18 @@ def _denoise(
     """Returns the engine's answer for each group of channels, without its pixels."""
     frames = [frame for frame in frames if not frame.bilevel]
     levels = _levels(frames, denoiser.settings.has_sigma)
-    areas = [_area(frame) * len(_groups(frame)) for frame in frames]
-    total, done, runs = sum(areas), 0, []
+    total, done = sum(map(_workload, frames)), 0
+    runs: list[Denoised] = []
 
     def report(pixels: float) -> None:
         if progress is not None:
             progress((done + pixels) / total)
 
-    together = len(frames) > 1 and denoiser.is_small(max(map(_area, frames)))
-    with side_by_side() if together else nullcontext() as pool:
-        work = partial(_denoise_frame, denoiser, levels, (lambda _: None) if pool else report)
-        for area, answers in zip(areas, (pool.map if pool else map)(work, frames), strict=True):
-            done += area
-            runs += answers
-            report(0)
+    for batch in in_groups(frames, _area):
+        work = [partial(_denoise_frame, denoiser, levels, report, frame) for frame in batch]
+        runs += chain.from_iterable(together(work))
+        done += sum(map(_workload, batch))
+        report(0)
     return runs
 
 
@@ -112,6 +111,10 @@ def _denoise_frame(
 
 def _area(frame: Frame) -> int:
     return int(frame.pixels.shape[0] * frame.pixels.shape[1])
+
+
+def _workload(frame: Frame) -> int:
+    return _area(frame) * len(_groups(frame))
 
 
 def _groups(frame: Frame) -> list[tuple[int, int]]:

@@ -1,17 +1,12 @@
-"""How many cores the process may use, and sharing them among small images."""
+"""How many cores the process may use."""
 
 import math
 import os
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 import torch
-
-_MOST_WORKERS = 4
-"""More would only queue for Python's lock."""
 
 
 def use_threads(threads: int | None) -> None:
@@ -37,22 +32,3 @@ def cpu_quota(root: Path = Path("/")) -> float:
                 share, period = map(int, " ".join((folder / f).read_text() for f in files).split())
                 quota = min(quota, share / period) if share > 0 else quota
     return quota
-
-
-@contextmanager
-def side_by_side() -> Iterator[ThreadPoolExecutor]:
-    """Workers that split the calling thread's cores between them."""
-    threads = torch.get_num_threads()
-    counts = range(min(threads, _MOST_WORKERS), 1, -1)
-    workers = min(counts, key=lambda count: threads % count, default=1)
-
-    def take_share() -> None:
-        torch.get_num_threads()  # Or torch would set this thread's number again at its first use.
-        torch.set_num_threads(threads // workers)
-
-    pool = ThreadPoolExecutor(workers, initializer=take_share)
-    try:
-        yield pool
-    finally:
-        pool.shutdown(cancel_futures=True)
-        torch.set_num_threads(threads)

@@ -14,15 +14,15 @@ from denoisecli.images import samples
 from denoisecli.inference.devices import CPU, pick_device, reuse_freed_memory
 from denoisecli.inference.guards import is_drawing
 from denoisecli.inference.model import Model, load_model
+from denoisecli.inference.passes import find_noise
 from denoisecli.inference.settings import Scale, Settings
 from denoisecli.inference.sigma import KnownNoise
-from denoisecli.inference.steering import Course, find_noise, network_for, normalised, steer
+from denoisecli.inference.steering import Course, normalised, steer
 from denoisecli.inference.strength import sigma_factor
 from denoisecli.inference.tiles import Tile, plan_tiles
 
-_TILE = 1600
+_TILE = 1000
 _SMALLEST_RETRY_TILE = 128
-_SMALL_IMAGE = 640**2
 
 Progress = Callable[[float], None]
 """Is told the share of the image that is done."""
@@ -56,10 +56,6 @@ class Denoiser:
         named, gaussian = self.settings.model, self.settings.has_sigma
         return self._load(choose_model(named, gaussian=gaussian, grey=channels == 1))
 
-    def is_small(self, area: int) -> bool:
-        """Whether images of this many pixels are better run side by side than one by one."""
-        return self.device == CPU and area <= _SMALL_IMAGE
-
     def run(self, pixels: np.ndarray, scale: Scale, progress: Progress | None = None) -> Denoised:
         """Denoise a finite H x W x C array, C being 1 or 3, into a new one of the same dtype.
 
@@ -76,8 +72,7 @@ class Denoiser:
             return Denoised(pixels.copy(), model.name, (False,) * model.network.gate_count or None)
         while True:
             try:
-                with torch.inference_mode():
-                    return self._attempt(model, pixels, scale, known, progress)
+                return self._attempt(model, pixels, scale, known, progress)
             except (RuntimeError, MemoryError) as error:
                 self._fall_back(error)
 
@@ -105,12 +100,9 @@ class Denoiser:
         known: KnownNoise | None,
         progress: Progress | None,
     ) -> Denoised:
-        if known:
-            course = Course(network_for(model, self.device, pixels, scale, known.sigma))
-        else:
-            course = steer(model, self.device, pixels, scale, self.settings.strength)
-        network, route = course.network, course.route
-
+        network = model.on(self.device)
+        course = Course() if known else steer(model, network, pixels, scale, self.settings.strength)
+        route = course.route
         around = (known or course.blend).margin
         margin = network.margin(route) + around
         tiles = plan_tiles(pixels.shape[0], pixels.shape[1], self._tile, margin, network.stride)
@@ -118,7 +110,8 @@ class Denoiser:
         for done, tile in enumerate(tiles, start=1):
 
             def in_tile(image: np.ndarray, sigma: float = 0, tile: Tile = tile) -> np.ndarray:
-                return find_noise(network, image[None], route, sigma, tile.around_core(around))[0]
+                wanted = tile.around_core(around) if len(tiles) > 1 else None
+                return find_noise(network, image[None], route, sigma, wanted).noise[0]
 
             image = normalised(pixels[tile.window], scale)
             if course.found is not None:

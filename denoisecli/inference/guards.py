@@ -75,4 +75,4 @@ def _cell_means(images: np.ndarray, side: int = 32) -> np.ndarray:
     cells = images[:, : rows * side, : columns * side].reshape(
         count, rows, side, columns, side * channels
     )
-    return cells.mean(axis=4).mean(axis=2).ravel()
+    return cells.sum(axis=2, dtype=np.float32).sum(axis=3).ravel() / (side * side * channels)

@@ -10,6 +10,7 @@ import torch
 from denoisecli.checkpoints import file
 from denoisecli.checkpoints.locate import locate
 from denoisecli.errors import UsageError
+from denoisecli.inference.devices import has_fast_bfloat16
 from denoisecli.inference.settings import Settings
 from denoisecli.networks import Network
 
@@ -21,9 +22,9 @@ class Model:
         self.parameters = sum(parameter.numel() for parameter in self.network.parameters())
         self._placed: dict[tuple[torch.device, bool], Network] = {}
 
-    def on(self, device: torch.device, *, halved: bool = False) -> Network:
-        if device.type == "cpu" and not halved:
-            return self.network
+    def on(self, device: torch.device) -> Network:
+        """In bfloat16 on a CPU that has it."""
+        halved = device.type == "cpu" and has_fast_bfloat16(device)
         if (device, halved) not in self._placed:
             network = copy.deepcopy(self.network).to(device)
             self._placed[device, halved] = network.in_bfloat16() if halved else network

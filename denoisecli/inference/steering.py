@@ -1,55 +1,38 @@
-"""What is decided once for a whole image: the precision, the blocks that run, and the blend."""
+"""What is decided once for a whole image: the blocks that run, and the blend."""
 
 import math
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-import torch
 
 from denoisecli.checkpoints.description import ThresholdFit
-from denoisecli.inference.devices import has_fast_bfloat16
 from denoisecli.inference.guards import find_cast, find_ceiling, is_noisy_throughout
 from denoisecli.inference.model import Model
+from denoisecli.inference.passes import Blocks, find_noise
 from denoisecli.inference.sampling import large_sample, small_sample
 from denoisecli.inference.settings import DEFAULT_STRENGTH, Scale
 from denoisecli.inference.strength import Blend, fit_blend
 from denoisecli.networks import Network
-from denoisecli.networks.base import Region
-from denoisecli.networks.gate import Gating, Route
 
-_HIDES_ROUNDING = 4 / 255
-"""From this much noise up, bfloat16's rounding is lost in what the denoiser gets wrong anyway."""
 _NEXT_TO_NOTHING = 1 / 255
-
-Blocks = tuple[bool, ...] | None
 
 
 @dataclass(frozen=True)
 class Course:
-    network: Network
     route: Blocks = None
     blend: Blend = field(default_factory=Blend)
     found: np.ndarray | None = None
     """The noise in the whole image, if the image was its own sample and took this route."""
 
 
-def network_for(
-    model: Model, device: torch.device, pixels: np.ndarray, scale: Scale, noise: float
-) -> Network:
-    """In bfloat16 where that is faster and harmless: it holds 8-bit levels exactly."""
-    eight_bit = pixels.dtype == np.uint8 and (scale.black, scale.white) == (0, 255)
-    harmless = eight_bit or noise >= _HIDES_ROUNDING
-    return model.on(device, halved=harmless and device.type == "cpu" and has_fast_bfloat16(device))
-
-
 def steer(
-    model: Model, device: torch.device, pixels: np.ndarray, scale: Scale, strength: float
+    model: Model, network: Network, pixels: np.ndarray, scale: Scale, strength: float
 ) -> Course:
     """The course for a model that is not told the sigma."""
     fit = model.description.threshold_fit or ThresholdFit()
     threshold = fit.threshold(0.5)
     sample = normalised(small_sample(pixels), scale)
-    probe = _Probe.through_gates(network_for(model, device, pixels, scale, 1), sample, threshold)
+    probe = _Probe.through_gates(network, sample, threshold)
     usual = probe.route_at(threshold)
     # The gates can take mild noise on a sharp picture for texture, and close altogether.
     if probe.noise(usual).std() < _NEXT_TO_NOTHING and is_noisy_throughout(
@@ -57,7 +40,6 @@ def steer(
     ):
         threshold = probe.lowered(threshold, probe.route_at(-1), share=0.8)
         usual = probe.route_at(threshold)
-    network = network_for(model, device, pixels, scale, float(probe.noise(usual).std()))
     limits = Blend()
     # A Gaussian model is only given images with that noise everywhere, and needs no limits.
     if model.description.sigma_range is None:
@@ -77,8 +59,8 @@ def steer(
         )
         fitted = fit_blend(strength, list(probe.sample), *found)
         blend = replace(limits, gain=fitted.gain, smoothing=fitted.smoothing)
-    whole = network is probe.network and probe.sample.shape == (1, *pixels.shape)
-    return Course(network, route, blend, probe.noise(route)[0] if whole else None)
+    whole = probe.sample.shape == (1, *pixels.shape)
+    return Course(route, blend, probe.noise(route)[0] if whole else None)
 
 
 @dataclass
@@ -96,10 +78,9 @@ class _Probe:
 
     @classmethod
     def through_gates(cls, network: Network, sample: np.ndarray, threshold: float) -> "_Probe":
-        gating = Gating(threshold, shared=True)
-        noise = find_noise(network, sample, gating)
-        probe = cls(network, sample, [float(value) for value in gating.probabilities])
-        probe._found[probe.route_at(threshold)] = noise
+        found = find_noise(network, sample, float(threshold))
+        probe = cls(network, sample, found.probabilities)
+        probe._found[probe.route_at(threshold)] = found.noise
         return probe
 
     def route_at(self, threshold: float) -> Blocks:
@@ -107,7 +88,7 @@ class _Probe:
 
     def noise(self, route: Blocks) -> np.ndarray:
         if route not in self._found:
-            self._found[route] = find_noise(self.network, self.sample, route)
+            self._found[route] = find_noise(self.network, self.sample, route).noise
         return self._found[route]
 
     def lowered(self, threshold: float, fuller: Blocks, share: float) -> float:
@@ -124,19 +105,3 @@ def normalised(pixels: np.ndarray, scale: Scale) -> np.ndarray:
     exact = np.result_type(pixels.dtype, np.float32)
     values = np.subtract(pixels, scale.black, dtype=exact) if scale.black else pixels
     return np.divide(values, scale.span, dtype=exact, order="C").astype(np.float32, copy=False)
-
-
-def find_noise(
-    network: Network,
-    images: np.ndarray,
-    route: Route,
-    sigma: float = 0,
-    wanted: Region | None = None,
-) -> np.ndarray:
-    """Run N x H x W x C images through the network, on whichever device it is."""
-    device = next(network.parameters()).device
-    batch = torch.from_numpy(images).permute(0, 3, 1, 2).to(device)
-    noise = network(batch, torch.full((len(images),), sigma, device=device), route, wanted)
-    if not noise.sum().isfinite():
-        raise RuntimeError("the network's result is not finite")
-    return noise.permute(0, 2, 3, 1).cpu().numpy()

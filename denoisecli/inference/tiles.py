@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from itertools import product
+from itertools import pairwise, product
 
 from denoisecli.networks.base import Region
 
@@ -24,17 +24,24 @@ class Tile:
 
 
 def plan_tiles(height: int, width: int, side: int, margin: int, stride: int) -> list[Tile]:
-    """Even cores of about `side` at most. Every window starts on a multiple of `stride`."""
+    """Cores of about `side`. Every window starts on a multiple of `stride`.
+
+    The windows are of one size, the last aside: each new shape costs new kernels and new memory.
+    An outer core therefore also takes the pixels that its missing margin leaves over.
+    """
     margin = math.ceil(margin / stride) * stride
     rows, columns = (_spans(length, side, margin, stride) for length in (height, width))
     return [Tile(*zip(row, column, strict=True)) for row, column in product(rows, columns)]
 
 
 def _spans(length: int, side: int, margin: int, stride: int) -> list[tuple[slice, slice, slice]]:
-    step = math.ceil(length / math.ceil(length / side) / stride) * stride
+    inner = length - 2 * margin
+    count = max(math.ceil(inner / side), 1)
+    step = math.ceil(inner / count / stride) * stride
+    cuts = [0, *(range(margin + step, length - margin, step) if count > 1 else ()), length]
     spans = []
-    for start in range(0, length, step):
-        end, first = min(start + step, length), max(start - margin, 0)
+    for start, end in pairwise(cuts):
+        first = max(start - margin, 0)
         window = slice(first, min(end + margin, length))
         spans.append((window, slice(start, end), slice(start - first, end - first)))
     return spans

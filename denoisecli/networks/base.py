@@ -40,9 +40,10 @@ class Network(nn.Module):
         return self
 
     def in_bfloat16(self) -> Self:
-        """Cast the convolutions, which do the work; the gates' small layers stay exact."""
-        for module in self.modules():
-            if isinstance(module, nn.Conv2d | nn.ConvTranspose2d):
+        """Cast the convolutions, which do the work. The gates' small layers stay exact, and so does
+        the first convolution, which must find faint noise on top of the image's brightness."""
+        for name, module in self.named_modules():
+            if isinstance(module, nn.Conv2d | nn.ConvTranspose2d) and not name.endswith("head"):
                 module.bfloat16()
         return self
 

@@ -119,6 +119,12 @@ class DRDN(Network):
             route.pass_ungated(features)
             return block(features)
         runs = self.gates(self.gated_blocks.index(index), features, route)
-        if not runs.requires_grad and runs.min() == runs.max():
-            return block(features) if runs[0] else features
-        return torch.lerp(features, block(features), runs.to(features).view(-1, 1, 1, 1))
+        if runs.requires_grad:
+            return torch.lerp(features, block(features), runs.to(features).view(-1, 1, 1, 1))
+        parts, chosen = list(features.split(1)), runs.nonzero().flatten().tolist()
+        if len(chosen) in (0, len(runs)):
+            return block(features) if chosen else features
+        changed = block(torch.cat([parts[sample] for sample in chosen]))
+        for sample, part in zip(chosen, changed.split(1), strict=True):
+            parts[sample] = part
+        return torch.cat(parts)

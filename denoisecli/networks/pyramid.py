@@ -65,13 +65,14 @@ class Pyramid(nn.Module):
         sigma: Tensor | None = None,
     ) -> Tensor:
         height, width = noisy.shape[-2:]
-        # Centred like this, 8-bit levels are multiples of 1/64, which bfloat16 holds exactly.
-        features = pad_to_multiple(noisy, self.stride).mul(255 / 64).sub_(2).to(self.head.weight)
+        # Centred like this, 8-bit levels are multiples of 1/64, exact in training in bfloat16.
+        features = pad_to_multiple(noisy, self.stride).mul(255 / 64).sub_(2)
         features = functional.pixel_unshuffle(features, self.fold)
         if sigma is not None:
             level = (4 * sigma).to(features).view(-1, 1, 1, 1)
             features = torch.cat([features, level.expand_as(features[:, :1])], dim=1)
         features = self.head(features.contiguous(memory_format=torch.channels_last))
+        features = features.to(self.tail.weight)
 
         skips = []
         for index, down in enumerate(self.down):

@@ -6,14 +6,13 @@ import threading
 from dataclasses import replace
 
 import pytest
-import torch
 
 from denoisecli.batch import steps
 from denoisecli.batch.jobs import Options
 from denoisecli.batch.plan import plan
 from denoisecli.batch.run import run
 from denoisecli.batch.share import Share
-from denoisecli.inference import engine
+from denoisecli.inference import groups
 from denoisecli.inference.settings import Settings
 from tests.images.pictures import save
 
@@ -96,7 +95,7 @@ def test_after_a_kill_the_same_command_finishes_the_rest(shoot):
 
 
 def test_overwrite_redoes_all_unless_it_was_stopped(shoot, monkeypatch):
-    monkeypatch.setattr(engine, "_SMALL_IMAGE", 0)
+    monkeypatch.setattr(groups, "_PIXELS", 0)
     stopped = results(shoot, overwrite=True)
     next(stopped)
     stopped.close()
@@ -126,7 +125,7 @@ def test_a_read_only_disk_is_reported_before_any_work(shoot, monkeypatch):
 
 def test_reading_and_writing_overlap_denoising(shoot, monkeypatch):
     """All three steps must be under way together for any of them to pass the barrier."""
-    monkeypatch.setattr(engine, "_SMALL_IMAGE", 0)
+    monkeypatch.setattr(groups, "_PIXELS", 0)
     together = threading.Barrier(3, timeout=30)
     for step, name in {"write": "a.jpg", "denoise": "b.png", "read": "c.jpg"}.items():
         original = getattr(steps.Steps, step)
@@ -138,25 +137,6 @@ def test_reading_and_writing_overlap_denoising(shoot, monkeypatch):
 
         monkeypatch.setattr(steps.Steps, step, waiting)
     assert statuses(shoot) == ["done"] * 3
-
-
-def test_small_files_are_denoised_side_by_side_to_the_same_result(shoot, monkeypatch):
-    together, denoise = threading.Barrier(2, timeout=30), steps.Steps.denoise
-
-    def waiting(self, work, progress):
-        if work.job.source.suffix == ".jpg":
-            together.wait()
-        return denoise(self, work, progress)
-
-    threads, alone = torch.get_num_threads(), shoot.with_name("alone.png")
-    monkeypatch.setattr(steps.Steps, "denoise", waiting)
-    try:
-        assert [result.job.source.name for result in results(shoot, threads=2)] == NAMES
-        assert torch.get_num_threads() == 2
-    finally:
-        torch.set_num_threads(threads)
-    list(run(plan([shoot / "b.png"], str(alone), None), Options(), ALONE, print, lambda *_: None))
-    assert alone.read_bytes() == (shoot.with_name("out") / "b.png").read_bytes()
 
 
 def test_the_digest_of_colour_esure_covers_its_grey_twin():

@@ -39,9 +39,9 @@ start = time.perf_counter()
 subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
 peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
 print(time.perf_counter() - start, peak * 1024 / 1e9)"""
-WITHOUT_BFLOAT16 = """from denoisecli.inference import steering
+WITHOUT_BFLOAT16 = """from denoisecli.inference import model
 from denoisecli.cli.main import main
-steering.has_fast_bfloat16 = lambda device: False
+model.has_fast_bfloat16 = lambda device: False
 main()"""
 
 

@@ -44,9 +44,3 @@ def test_threads_keep_within_the_quota_unless_asked(six_threads, monkeypatch):
     assert torch.get_num_threads() == 3
     cores.use_threads(5)
     assert torch.get_num_threads() == 5
-
-
-def test_workers_split_the_threads_and_give_them_back(six_threads):
-    with cores.side_by_side() as pool:
-        assert pool.submit(torch.get_num_threads).result() == 2
-    assert torch.get_num_threads() == 6

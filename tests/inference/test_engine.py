@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
 import torch
@@ -8,7 +9,8 @@ from hypothesis import strategies as st
 
 import denoisecli
 from denoisecli import DenoiseError, UsageError, denoise
-from denoisecli.inference import engine, steering
+from denoisecli.inference import engine
+from denoisecli.inference import model as models
 from denoisecli.inference.tiles import plan_tiles
 from tests.support import (
     TINY_DRDN,
@@ -134,16 +136,31 @@ def test_a_non_finite_result_is_refused(tmp_path):
 
 
 @pytest.mark.parametrize("told", [False, True])
-@pytest.mark.parametrize(("dtype", "sigma"), [(np.uint8, 3), (np.uint8, 25), (np.uint16, 5)])
+@pytest.mark.parametrize(
+    ("dtype", "sigma"), [(np.uint8, 3), (np.uint8, 25), (np.uint16, 1), (np.uint16, 5)]
+)
 def test_bfloat16_costs_under_a_fiftieth_of_a_decibel(monkeypatch, told, dtype, sigma):
     clean, unit = photo()[60:263, 120:391], np.iinfo(dtype).max // 255
+    clean = cv2.GaussianBlur(clean.astype(float), (0, 0), 1.5)
     noisy = (clean + np.random.default_rng(0).normal(0, sigma, clean.shape)).clip(0, 255) * unit
     scores = []
     for halved in (False, True):
-        monkeypatch.setattr(steering, "has_fast_bfloat16", lambda _, halved=halved: halved)
+        monkeypatch.setattr(models, "has_fast_bfloat16", lambda _, halved=halved: halved)
         result = denoise(noisy.round().astype(dtype), sigma=sigma if told else None, device="cpu")
         scores.append(psnr(result / unit, clean))
     assert scores[1] > scores[0] - 0.02
+
+
+@pytest.mark.parametrize("sigma", [None, 2])
+@pytest.mark.parametrize("noise", [0, 500])
+def test_bfloat16_does_not_band_a_16_bit_ramp(monkeypatch, sigma, noise):
+    ramp = np.tile(np.linspace(3000, 62000, 768)[:, None], (96, 1, 3))
+    noisy = (ramp + np.random.default_rng(0).normal(0, noise, ramp.shape)).astype(np.uint16)
+    columns = []
+    for halved in (False, True):
+        monkeypatch.setattr(models, "has_fast_bfloat16", lambda _, halved=halved: halved)
+        columns.append(denoise(noisy, sigma=sigma, device="cpu").mean(axis=(0, 2)))
+    assert np.abs(columns[1] - columns[0]).max() < 257 / 10
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")

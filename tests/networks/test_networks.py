@@ -75,6 +75,17 @@ def test_fused_and_cropped_inference_equals_the_plain_pass(config, wanted):
     torch.testing.assert_close(lean[..., *wanted], plain[..., *wanted], rtol=0, atol=tolerance)
 
 
+def test_each_image_of_a_batch_runs_only_its_own_blocks():
+    network, images, counts = random_network(TINY_DRDN), torch.rand(3, 3, 32, 32), []
+    routes = torch.tensor([[1, 0, 1, 0], [0, 0, 1, 1], [1, 0, 1, 1]])
+    with torch.no_grad():
+        alone = [network(images[i, None], route=routes[i].tolist()) for i in range(3)]
+        for block in network.blocks:
+            block.register_forward_hook(lambda _, __, output: counts.append(len(output)))
+        torch.testing.assert_close(network(images, route=Gating(1 - routes.T)), torch.cat(alone))
+    assert counts == [2, 3, 2]
+
+
 def test_ungated_ends_run_at_any_threshold():
     network, gating = random_network(replace(TINY_DRDN, gated_ends=False)), Gating(threshold=1)
     network(torch.rand(1, 3, 32, 32), route=gating)
