@@ -71,10 +71,12 @@ class Denoiser:
         if self.settings.strength == 0 or (known.sigma == 0 if known else is_drawing(pixels)):
             return Denoised(pixels.copy(), model.name, (False,) * model.network.gate_count or None)
         while True:
+            tried = self.device, self._tile
             try:
                 return self._attempt(model, pixels, scale, known, progress)
             except (RuntimeError, MemoryError) as error:
-                self._fall_back(error)
+                if tried == (self.device, self._tile):  # Another image of a batch may come first.
+                    self._fall_back(error)
 
     def _known_noise(self, model: Model, pixels: np.ndarray, scale: Scale) -> KnownNoise:
         sigma, counts = self.settings.sigma, self.settings.sigma_counts
@@ -149,4 +151,6 @@ def _subtract(pixels: np.ndarray, removed: np.ndarray, scale: Scale, out: np.nda
     for band in samples.bands(pixels):
         values = np.multiply(removed[band], -scale.span, dtype=exact)
         values += pixels[band]
+        if pixels.dtype.kind == "f":
+            values.clip(np.finfo(exact).min, np.finfo(exact).max, out=values)
         out[band] = samples.cast(values, pixels.dtype)

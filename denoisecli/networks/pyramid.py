@@ -19,7 +19,7 @@ def stage_scales(scales: int) -> list[int]:
 
 
 class Pyramid(nn.Module):
-    """The first and last convolutions, and the steps between scales, with additive skips."""
+    """The first and last convolutions, and the steps between scales, with their skips."""
 
     def __init__(self, config: PyramidConfig | DRDNConfig, conditioned: bool) -> None:
         super().__init__()
@@ -34,12 +34,9 @@ class Pyramid(nn.Module):
         self.skip_scales = nn.ModuleList(Conv(b, a, 1, gain=0.3) for a, b in scaled)
         if not self.head.weight.is_meta:
             # Brightness dwarfs noise, and would drown it in every feature at the start.
-            colours = self.head.weight.detach()[:, : channels * fold**2].view(
-                widths[0], channels, -1
-            )
-            colours.sub_(colours.mean(dim=2, keepdim=True), alpha=0.95).mul_(
-                1.5 if conditioned else 3
-            )
+            taps = self.head.weight.detach()[:, : channels * fold**2].view(widths[0], channels, -1)
+            taps -= 0.95 * taps.mean(dim=2, keepdim=True)
+            taps *= 1.5 if conditioned else 3
 
     def margin(self, depths: Sequence[int]) -> int:
         """The reach beyond a stride-aligned region, given the 3x3 convolutions in each stage."""

@@ -158,6 +158,13 @@ class CameraMix:
             photo = np.dstack([photo @ LUMA] * 3)
         return photo, photo
 
+    def clean_export(self, rng: Generator, size: int) -> NoisyPair:
+        """Pores and foliage as they are published: perhaps darkened, and often compressed."""
+        photo = self._sharp_photo(rng, size, tries=int(rng.choice((2, 4, 8))))
+        photo = photo * (rng.uniform(0.3, 1) if rng.random() < 0.5 else 1)
+        photo = jpeg(rng, photo, int(rng.integers(60, 96))) if rng.random() < 0.6 else photo
+        return photo, photo
+
     def clean_grey(self, rng: Generator, size: int) -> NoisyPair:
         """Grass, gravel and the like in grey, where no colour tells texture from noise."""
         grey = self._sharp_photo(rng, size, tries=8) @ LUMA
@@ -191,6 +198,7 @@ KINDS: dict[str, Callable[[CameraMix, Generator, int], NoisyPair]] = {
         CameraMix.jpeg_pair,
         CameraMix.transplant,
         CameraMix.clean_photo,
+        CameraMix.clean_export,
         CameraMix.clean_grey,
         CameraMix.clean_graphic,
     )

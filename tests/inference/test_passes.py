@@ -2,11 +2,14 @@ from functools import partial
 
 import numpy as np
 import pytest
+import torch
 
 from denoisecli import DenoiseError, denoise
-from denoisecli.inference import passes
+from denoisecli.inference import engine, passes
+from denoisecli.inference.arrays import denoise_array
 from denoisecli.inference.groups import in_groups
 from denoisecli.inference.passes import find_noise, together
+from denoisecli.inference.settings import Settings
 from tests.support import TINY_PLAIN, random_network, scenes, with_noise
 
 IMAGES = [with_noise(scene, sigma) for scene, sigma in zip(scenes(), (0, 3, 25, 50), strict=True)]
@@ -38,6 +41,15 @@ def test_an_image_that_spoils_a_batch_fails_alone():
             return False
 
     assert together([partial(is_finite, value) for value in (0, np.nan, 1)]) == [True, False, True]
+
+
+def test_a_whole_batch_falls_back_to_the_cpu(monkeypatch):
+    monkeypatch.setattr(engine, "pick_device", lambda _: torch.device("meta"))
+    notes = []
+    denoiser = engine.Denoiser(Settings(), notes.append)
+    results = together([partial(denoise_array, denoiser, image) for image in IMAGES])
+    assert [result.pixels.shape for result in results] == [image.shape for image in IMAGES]
+    assert len(notes) == 1
 
 
 def test_an_error_leaves_the_batch():
