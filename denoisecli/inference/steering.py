@@ -47,7 +47,9 @@ def steer(
         limits = Blend(ceiling=find_ceiling(sample, probe.noise(usual)), cast=cast)
 
     if strength < DEFAULT_STRENGTH:
-        threshold = probe.lowered(fit.threshold(1 - strength), usual, strength / DEFAULT_STRENGTH)
+        share = strength / DEFAULT_STRENGTH
+        raised = max(fit.threshold(1 - strength), probe.raised(threshold, share))
+        threshold = probe.lowered(raised, usual, share)
     elif strength > DEFAULT_STRENGTH:
         threshold = min(threshold, fit.threshold(1 - strength))
         probe = _Probe(network, normalised(large_sample(pixels), scale), probe.probabilities)
@@ -90,6 +92,11 @@ class _Probe:
         if route not in self._found:
             self._found[route] = find_noise(self.network, self.sample, route).noise
         return self._found[route]
+
+    def raised(self, threshold: float, share: float) -> float:
+        """The threshold that keeps `share` of the open gates open, however sure of it they are."""
+        ranked = sorted((v for v in self.probabilities if threshold < v < 1), reverse=True)
+        return [*ranked, threshold][round(share * len(ranked))]
 
     def lowered(self, threshold: float, fuller: Blocks, share: float) -> float:
         """The highest threshold up to this one that finds `share` of what a fuller route finds."""

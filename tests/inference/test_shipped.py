@@ -42,9 +42,10 @@ def test_strength_is_a_real_control(variance):
     assert scores[10] > max(scores) - 0.2
 
 
-def test_a_lower_strength_skips_more_blocks():
-    noisy, _ = shot(3e-4)
-    assert run(noisy, strength=0.2).skip_ratio > run(noisy, strength=0.8).skip_ratio
+@pytest.mark.parametrize("variance", [3e-4, 2e-2])
+def test_a_lower_strength_skips_more_blocks(variance):
+    noisy, _ = shot(variance)
+    assert run(noisy, strength=0.25).skip_ratio > run(noisy).skip_ratio
 
 
 def test_strength_scales_the_sigma():
