@@ -34,10 +34,9 @@ def steer(
     sample = normalised(small_sample(pixels), scale)
     probe = _Probe.through_gates(network, sample, threshold)
     usual = probe.route_at(threshold)
-    # The gates can take mild noise on a sharp picture for texture, and close altogether.
-    if probe.noise(usual).std() < _NEXT_TO_NOTHING and is_noisy_throughout(
-        sample, probe.noise(probe.route_at(-1))
-    ):
+    # A gate on the last block can act as a switch, and be off for mild noise on a sharp picture.
+    is_off = usual is not None and not usual[-1] and probe.noise(usual).std() < _NEXT_TO_NOTHING
+    if is_off and is_noisy_throughout(sample, probe.noise(probe.route_at(-1))):
         threshold = probe.lowered(threshold, probe.route_at(-1), share=0.8)
         usual = probe.route_at(threshold)
     limits = Blend()

@@ -1,6 +1,6 @@
 """Short runs that test the papers' claims, and fine-tuning's, through the command line.
 
-python -m tests.benchmarks.claims [shots references gates banding microscopy]
+python -m tests.benchmarks.claims [shots references gates savings banding microscopy]
 """
 
 import contextlib
@@ -12,7 +12,11 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+from msgspec.structs import replace
 
+from denoisecli.checkpoints import file
+from denoisecli.checkpoints.description import ThresholdFit
+from denoisecli.checkpoints.locate import locate
 from denoisecli.cli.main import run
 from denoisecli.images import read_pixels
 from tests.support import ROOT, SHARED, save_image, with_noise
@@ -20,7 +24,7 @@ from tests.support import ROOT, SHARED, save_image, with_noise
 DATA = SHARED / "data"
 GAUSSIAN = """
 preset = "dncnn-compact"
-architecture = { channels = 1, conditioned = false }
+architecture = { channels = 1, conditioned = false, scaled_skips = false }
 muon_rate = 0.01
 adam_rate = 0.003
 steps = 1500
@@ -85,7 +89,7 @@ def gates():
     recipe = (ROOT / "weights/drdn/recipe.toml").read_text()
     common, options = recipe.partition("[[stages]]")[0], ("--data", DATA / "train", "--steps")
     ungated = "architecture = { gated = false }\n" + recipe
-    reinforce = common + '[[stages]]\nrate = [0.1, 0]\ngates = "reinforce"\nalpha = 0.04'
+    reinforce = common + '[[stages]]\nrate = [0.1, 0]\ngates = "reinforce"\nalpha = 0.3'
     for model in (
         trained(ungated, *options, 1500, output="no-gates"),
         trained(recipe, *options, 1500, output="stage-3"),
@@ -94,6 +98,19 @@ def gates():
         result = scores(DATA / "test/sidd160", "--model", model)
         wanted = ("psnr", "multiply_adds_per_pixel", "skip_ratio")
         print(model, {name: result[name] for name in wanted}, flush=True)
+
+
+def savings():
+    """The shipped DRDN at the default, and with the threshold lowered until every block runs."""
+    shipped = file.load(locate("drdn"))
+    default = shipped.description.threshold_fit.threshold(0.5)
+    for threshold in (default, default / 2, -1):
+        description = replace(shipped.description, threshold_fit=ThresholdFit(0, threshold))
+        file.save(file.Checkpoint(shipped.network, description), Path("model"))
+        for name in ("polyu100", "sidd160"):
+            result = scores(DATA / "test" / name, "--model", "model")
+            wanted = ("psnr", "multiply_adds_per_pixel", "skip_ratio")
+            print(f"threshold {threshold:.2f}, {name}", [result[key] for key in wanted], flush=True)
 
 
 def fine_tune(label, unseen, *options):
@@ -127,7 +144,9 @@ def microscopy():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (shots, references, gates, banding, microscopy)}
+    parts = {
+        part.__name__: part for part in (shots, references, gates, savings, banding, microscopy)
+    }
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         for name in sys.argv[1:] or parts:
             parts[name]()
