@@ -74,10 +74,12 @@ def _denoise(
             progress((done + pixels) / total)
 
     for batch in in_groups(frames, _area):
-        work = [partial(_denoise_frame, denoiser, levels, report, frame) for frame in batch]
+        each = report if len(batch) == 1 else lambda _: None
+        work = [partial(_denoise_frame, denoiser, levels, each, frame) for frame in batch]
         runs += chain.from_iterable(together(work))
         done += sum(map(_workload, batch))
-        report(0)
+        if len(batch) > 1:
+            report(0)
     return runs
 
 

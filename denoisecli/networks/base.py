@@ -43,7 +43,9 @@ class Network(nn.Module):
         """Cast the convolutions, which do the work. The gates' small layers stay exact, and so does
         the first convolution, which must find faint noise on top of the image's brightness."""
         for name, module in self.named_modules():
-            if isinstance(module, nn.Conv2d | nn.ConvTranspose2d) and not name.endswith("head"):
+            if name.endswith("head"):
+                module.register_forward_hook(lambda _, __, features: features.bfloat16())
+            elif isinstance(module, nn.Conv2d | nn.ConvTranspose2d):
                 module.bfloat16()
         return self
 

@@ -38,7 +38,7 @@ class PlainDnCNN(Network):
     ) -> Tensor:
         if sigma is not None:
             noisy = torch.cat([noisy, sigma.view(-1, 1, 1, 1).expand_as(noisy[:, :1])], dim=1)
-        noise: Tensor = self.tail(self.body(self.head(noisy).to(self.tail.weight).relu_()))
+        noise: Tensor = self.tail(self.body(self.head(noisy).relu_()))
         return noise.float()
 
 

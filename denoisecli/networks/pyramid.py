@@ -69,7 +69,6 @@ class Pyramid(nn.Module):
             level = (4 * sigma).to(features).view(-1, 1, 1, 1)
             features = torch.cat([features, level.expand_as(features[:, :1])], dim=1)
         features = self.head(features.contiguous(memory_format=torch.channels_last))
-        features = features.to(self.tail.weight)
 
         skips = []
         for index, down in enumerate(self.down):

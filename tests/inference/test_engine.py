@@ -109,16 +109,17 @@ def test_a_fixed_sigma_model_takes_its_own_sigma_only(tmp_path):
 
 
 def test_running_out_of_memory_shrinks_the_tiles(monkeypatch):
-    expected, find_noise = denoise(NOISY, sigma=25), engine.find_noise
+    noisy = with_noise(photo(), 25)
+    expected, find_noise = denoise(noisy, sigma=25), engine.find_noise
 
     def cramped(network, images, *rest):
-        if images.size == NOISY.size:
+        if images.size == noisy.size:
             raise torch.OutOfMemoryError("out of memory")
         return find_noise(network, images, *rest)
 
     monkeypatch.setattr(engine, "find_noise", cramped)
     with pytest.warns(UserWarning, match="ran out of memory"):
-        assert np.abs(denoise(NOISY, sigma=25).astype(int) - expected).max() <= 1
+        assert np.abs(denoise(noisy, sigma=25).astype(int) - expected).max() <= 1
 
 
 def test_a_failing_device_gives_way_to_the_cpu(monkeypatch):
