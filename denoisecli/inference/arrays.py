@@ -243,7 +243,8 @@ def _find_noise(
         changeable &= ~holes
     # A sigma in counts must mean the same, so the engine is given the span and not 0 to 1.
     unit = 1.0 if blind else scale.span
-    seen *= unit
+    if not blind:
+        seen *= unit
     run = denoiser.run(seen, Scale(0, unit, scale.declared_white), progress)
     for band in samples.bands(stored):
         noisy, clean = (levels.decode(each[band] / unit) for each in (seen, run.pixels))

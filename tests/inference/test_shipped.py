@@ -107,10 +107,11 @@ def test_a_camera_jpeg_keeps_its_mean_colour(shared):
 @pytest.mark.parametrize(
     ("options", "least"),
     [
-        (["--clean", "cbsd68", "--sigma", 25], 31.10),
-        (["--clean", "bsd68", "--sigma", 25], 29.00),
-        (["polyu100"], 38.2),
-        (["sidd160"], 37.0),
+        (["--clean", "cbsd68", "--sigma", 25], 31.29),
+        (["--clean", "bsd68", "--sigma", 25], 29.22),
+        (["--clean", "cbsd68", "--sigma", 25, "--clip", "--model", "drdn"], 30.6),
+        (["polyu100"], 38.5),
+        (["sidd160"], 38.1),
     ],
 )
 def test_the_scores(cli, shared, monkeypatch, options, least):
