@@ -42,11 +42,11 @@ def test_volume_ssim_is_a_three_dimensional_window():
 def test_gaussian_scores_follow_the_published_protocol(cli, tmp_path):
     clean = scenes()[0]
     save_image(tmp_path / "c/a.png", clean)
-    noisy = clean / 255 + np.random.RandomState(0).normal(0, 25 / 255, clean.shape)
+    noisy = clean / np.float32(255)
+    noisy += np.random.RandomState(0).normal(0, 25 / 255, clean.shape)
     expected = (denoise(noisy, sigma=25).clip(0, 1) * 255).round()
     summary = cli("eval", "--clean", "c", "--sigma", 25, "--json").json
-    # The two inputs differ in their last bit, which can tip a rounding in bfloat16.
-    assert summary["psnr"] == pytest.approx(psnr(expected, clean), abs=0.01)
+    assert summary["psnr"] == pytest.approx(psnr(expected, clean), abs=1e-3)
     assert summary["input_psnr"] == pytest.approx(20.17, abs=0.1)
     assert cli("eval", "--clean", "c", "--sigma", 25, "--model", "drdn", "--json").json["psnr"] > 25
 
