@@ -61,8 +61,7 @@ def _read_ahead(jobs: list[Job], steps: Steps, reader: Executor) -> Iterator[Wor
 
 
 def _area(work: Work | Result) -> int:
-    frames = work.picture.frames if isinstance(work, Work) else []
-    return sum(frame.pixels[..., 0].size for frame in frames)
+    return sum(frame.area for frame in work.picture.frames) if isinstance(work, Work) else 0
 
 
 def _denoise(

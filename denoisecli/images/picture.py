@@ -77,6 +77,10 @@ class Frame:
         return np.iinfo(self.pixels.dtype).max if self.pixels.dtype.kind in "iu" else 1
 
     @property
+    def area(self) -> int:
+        return int(self.pixels.shape[0] * self.pixels.shape[1])
+
+    @property
     def bits(self) -> int:
         """The depth of integer samples."""
         return int(self.white).bit_length()

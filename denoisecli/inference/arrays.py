@@ -73,7 +73,7 @@ def _denoise(
         if progress is not None:
             progress((done + pixels) / total)
 
-    for batch in in_groups(frames, _area):
+    for batch in in_groups(frames, lambda frame: frame.area):
         each = report if len(batch) == 1 else lambda _: None
         work = [partial(_denoise_frame, denoiser, levels, each, frame) for frame in batch]
         runs += chain.from_iterable(together(work))
@@ -98,7 +98,7 @@ def _denoise_frame(
             frame,
             group,
             levels[_stack(frame, group)],
-            lambda share: report((len(runs) + share) * _area(frame)),
+            lambda share: report((len(runs) + share) * frame.area),
         )
         clean = _as_light(frame, group, run.pixels)
         if clean.shape == frame.pixels.shape:
@@ -111,19 +111,15 @@ def _denoise_frame(
     return runs
 
 
-def _area(frame: Frame) -> int:
-    return int(frame.pixels.shape[0] * frame.pixels.shape[1])
-
-
 def _workload(frame: Frame) -> int:
-    return _area(frame) * len(_groups(frame))
+    return frame.area * len(_groups(frame))
 
 
 def _groups(frame: Frame) -> list[tuple[int, int]]:
     """The ranges of channels that are denoised together: RGB or CMY, and each other alone."""
-    together = 3 if frame.colour in (Colour.RGB, Colour.CMYK) else 1
-    others = [*range(together, frame.colour.channels), *frame.further_channels]
-    return [(0, together), *((channel, channel + 1) for channel in others)]
+    joint = 3 if frame.colour in (Colour.RGB, Colour.CMYK) else 1
+    others = [*range(joint, frame.colour.channels), *frame.further_channels]
+    return [(0, joint), *((channel, channel + 1) for channel in others)]
 
 
 def _as_light(frame: Frame, group: tuple[int, int], values: np.ndarray) -> np.ndarray:

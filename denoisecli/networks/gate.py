@@ -19,8 +19,8 @@ class Gating:
 
     threshold: float | Tensor
     shared: bool = False
-    straight_through: bool | Tensor = True
-    """Whether the gates get a gradient; a tensor says so for each sample."""
+    straight_through: bool = True
+    """Whether the gates get a gradient."""
     probabilities: list[Tensor] = field(default_factory=list)
     decisions: list[Tensor] = field(default_factory=list)
     memory: tuple[Tensor, Tensor] | None = None
@@ -37,9 +37,7 @@ class Gating:
         step = (probability > threshold).float()
         self.probabilities.append(probability)
         self.decisions.append(step)
-        if self.straight_through is False:
-            return step
-        return step + (probability - probability.detach()) * self.straight_through
+        return step + (probability - probability.detach()) if self.straight_through else step
 
     def pass_ungated(self, features: Tensor) -> None:
         certain = torch.ones(1 if self.shared else len(features), device=features.device)

@@ -3,6 +3,8 @@
 Patches are float32, H x W x 3, with white at 1 and even sides.
 """
 
+import math
+
 import cv2
 import numpy as np
 from numpy.random import Generator
@@ -18,10 +20,17 @@ _PHONES = np.array(
         [[1.38, -0.35, 0.20], [-0.20, 1.27, -0.10], [-0.02, -0.42, 1.36]],
         [[1.86, -0.42, -0.18], [-0.20, 1.53, -0.34], [0.05, -0.36, 1.26]],
         [[1.36, -0.43, 0.30], [-0.17, 1.05, 0.08], [-0.01, -0.32, 1.26]],
+        [[1.43, -0.70, 0.53], [-0.19, 1.35, -0.19], [-0.03, -0.54, 1.50]],
     ]
 )
 """Colour matrices solved from SIDD's training crops: undone by its own, a crop is exactly the
-Malvar demosaic of a mosaic with Poisson noise."""
+Malvar demosaic of a mosaic with shot and read noise, clipped at black."""
+_SCORES = np.linspace(0, 4, 33)
+_LIFTS = [
+    math.exp(-z * z / 2) / math.sqrt(2 * math.pi) - z * math.erfc(z / math.sqrt(2)) / 2
+    for z in _SCORES
+]
+"""What clipping at black adds to the mean of Gaussian noise so many sigmas above it, in sigmas."""
 _SUBSAMPLINGS = (
     cv2.IMWRITE_JPEG_SAMPLING_FACTOR_420,
     cv2.IMWRITE_JPEG_SAMPLING_FACTOR_420,
@@ -59,9 +68,12 @@ def plain_jpeg(
 
 
 def sensor(
-    rng: Generator, clean: np.ndarray, shot: tuple[float, float] = (3e-4, 4e-2)
+    rng: Generator, clean: np.ndarray, shot: tuple[float, float] = (3e-4, 2.5e-2)
 ) -> NoisyPair:
-    """Photons counted on a Bayer mosaic, with read noise, developed with no noise reduction."""
+    """Photons counted on a Bayer mosaic, with read noise, developed with no noise reduction.
+
+    The target is the mean of many such shots, so it keeps what clipping at black adds to shadows.
+    """
     is_phone = rng.random() < 0.75
     to_rgb = _colour_matrix(rng, is_phone)
     warmth = rng.uniform(-0.4, 0.4)
@@ -73,13 +85,13 @@ def sensor(
     raw = cv2.transform(_linearise(exposed), np.linalg.inv(to_rgb) / gains[:, None]).clip(0)
     mosaic, gain_map = _mosaic(raw), _mosaic(np.broadcast_to(gains, raw.shape))
     photon = log_uniform(rng, *shot)
-    # Read noise is clipped at black, so even a fraction of a photon's worth lifts the shadows.
-    read_photons = log_uniform(rng, 0.04, 0.25) if is_phone else log_uniform(rng, 0.1, 2)
-    read = float(np.hypot(photon * read_photons, log_uniform(rng, 4e-4, 3e-3)))
+    read = math.hypot(photon * rng.uniform(1, 3.3), log_uniform(rng, 4e-4, 2e-3))
     counted = (rng.poisson(mosaic / photon) * photon).astype(np.float32)
     counted += _normal(rng, mosaic.shape) * read
     if rng.random() < 0.15:
         counted += _normal(rng, (len(mosaic), 1)) * read * rng.uniform(0, 0.25)
+    spread = np.sqrt(mosaic * photon + read**2)
+    expected = mosaic + spread * np.interp(mosaic / spread, _SCORES, _LIFTS).astype(np.float32)
     method = cv2.COLOR_BayerRGGB2RGB_EA if not is_phone and rng.random() < 0.4 else None
 
     def develop(photosites: np.ndarray) -> np.ndarray:
@@ -88,7 +100,7 @@ def sensor(
         toned: np.ndarray = shown + contrast * (shown * shown * (3 - 2 * shown) - shown)
         return toned
 
-    return develop(counted), develop(mosaic)
+    return develop(counted), develop(expected)
 
 
 def _colour_matrix(rng: Generator, is_phone: bool) -> np.ndarray:
@@ -96,7 +108,9 @@ def _colour_matrix(rng: Generator, is_phone: bool) -> np.ndarray:
     if is_phone:
         matrix = _PHONES[rng.integers(len(_PHONES))] + rng.normal(0, 0.03, (3, 3))
     else:
-        mixing = rng.uniform(0.3, 1.2) * rng.uniform(
+        # RAW files reach the network in the sensor's own colours.
+        saturation = rng.uniform(0.3, 1.2) * (rng.random() < 0.75)
+        mixing = saturation * rng.uniform(
             [[0, 0.45, -0.2], [0.1, 0, 0.15], [-0.05, 0.45, 0]],
             [[0, 0.8, 0.2], [0.35, 0, 0.4], [0.1, 0.9, 0]],
         )
@@ -130,10 +144,14 @@ def camera_grain(rng: Generator, clean: np.ndarray) -> NoisyPair:
     radius = log_uniform(rng, 0.9, 4)
     chroma = [_field(rng, size, radius) * chroma_level * rng.uniform(0.7, 1.3) for _ in range(2)]
     noise = cv2.transform(np.dstack([luma * luma_level, *chroma]), _FROM_YCC)
+    return clean + noise * by_brightness(rng, clean), clean
+
+
+def by_brightness(rng: Generator, clean: np.ndarray) -> np.ndarray:
+    """How a camera's noise varies over a picture: most in the shadows, least near white."""
     shape = rng.uniform([0.4, 0.9, 0.7, 0.4, 0.15], [1.3, 1.4, 1.2, 1.0, 0.7])
     brightness = clean if rng.random() < 0.4 else (clean @ LUMA)[..., None]
-    level = np.interp(brightness, [0, 0.15, 0.45, 0.75, 1], shape).astype(np.float32)
-    return clean + noise * level, clean
+    return np.interp(brightness, [0, 0.15, 0.45, 0.75, 1], shape).astype(np.float32)
 
 
 def white(rng: Generator, clean: np.ndarray) -> NoisyPair:

@@ -132,7 +132,7 @@ class Trainer:
         seeds = np.random.SeedSequence((self.recipe.seed, self.team.rank + 1, position.step))
         self._rng.manual_seed(int(seeds.generate_state(1)[0]))
         batch = make_batch(patches, self.recipe, self._rng)
-        outcome: Outcome = self._objective(batch, stage, position.alpha, self._rng)
+        outcome: Outcome = self._objective(batch, stage, position.step, position.alpha, self._rng)
         self.network.zero_grad()
         outcome.loss.backward()
         if not torch.nn.utils.clip_grad_norm_(self.network.parameters(), 1.0).isfinite():

@@ -24,8 +24,9 @@ from denoisecli.training.store import Item
 _GREY_SHARE = 0.08
 _JPEG_GRID = 16
 _BORDER = 8
-"""Synthetic patches are made this much larger, and cut at a random offset: that drops the filters'
-edges, and puts the Bayer and JPEG grids at every phase."""
+"""Patches are made this much larger and then cut, which puts their grids at every phase."""
+_ALIGNED_SHARE = 0.5
+"""Cut on the JPEG grid, as a file that was never cropped reaches the network."""
 
 
 @dataclass(frozen=True)
@@ -43,10 +44,7 @@ class CameraMix:
 
     def draw(self, rng: Generator, size: int) -> tuple[np.ndarray, float]:
         kind = list(self.mix)[_weighted(rng, list(self.mix.values()))]
-        pair = np.stack(KINDS[kind](self, rng, size + _BORDER))
-        top, left = rng.integers(1, _BORDER, size=2)
-        pair = pair[:, top : top + size, left : left + size].clip(0, 1)
-        pair = np.rot90(pair, int(rng.integers(4)), axes=(1, 2))
+        pair = _cut(rng, KINDS[kind](self, rng, size + _BORDER), size)
         if rng.random() < _GREY_SHARE:
             pair = (pair @ LUMA)[..., None].repeat(3, axis=3)
         unchanged = np.array_equal(pair[0], pair[1])
@@ -66,8 +64,16 @@ class CameraMix:
         sharpening = rng.uniform(0.2, 1.2) * (rng.random() < 0.25)
         return (photo + sharpening * (photo - blur(photo, 0.8))).clip(0, 1)
 
+    def _soft_photo(self, rng: Generator, size: int) -> np.ndarray:
+        """As smooth as a camera's pixels, and often as low in contrast as its lens leaves them."""
+        if rng.random() < 0.6:
+            photo = self._photo(rng, size, log_uniform(rng, 1.2, 4.5))
+        else:
+            photo = blur(self._photo(rng, size, log_uniform(rng, 1, 3)), rng.uniform(0.5, 1.3))
+        return _with_contrast(photo, rng.uniform(0.45, 1)) if rng.random() < 0.6 else photo
+
     def _scene(self, rng: Generator, size: int, sharp: float) -> np.ndarray:
-        """Clean content; all but the share `sharp` is enlarged, as smooth as a camera's pixels."""
+        """Clean content; all but the share `sharp` is soft."""
         kind = rng.random()
         if kind < 0.07:
             softness = rng.uniform(0, 0.5) if rng.random() < sharp else rng.uniform(0.6, 1.6)
@@ -80,7 +86,7 @@ class CameraMix:
         if rng.random() < sharp:
             photo = self._sharp_photo(rng, size)
         else:
-            photo = self._photo(rng, size, log_uniform(rng, 1.2, 4.5))
+            photo = self._soft_photo(rng, size)
         if rng.random() < 0.15:
             photo = photo[..., rng.permutation(3)]
         if rng.random() < 0.3:
@@ -89,11 +95,13 @@ class CameraMix:
 
     def _reference(self, rng: Generator, size: int) -> np.ndarray:
         """The clean side of a real pair: things and lettering, as soft as a lens leaves them."""
-        if rng.random() < 0.6:
+        if rng.random() < 0.5:
             patch = _resized_crop(rng, _any(rng, self.raw_pairs), size, rng.uniform(0.7, 1.1))
             patch = patch * min(rng.uniform(1, 2.2), 1 / max(patch.max(), 0.1))
         else:
-            patch = _resized_crop(rng, _any(rng, self.jpeg_pairs), size, rng.uniform(0.6, 1.4))
+            zoom = rng.uniform(0.6, 1.4)
+            crops = (_resized_crop(rng, _any(rng, self.jpeg_pairs), size, zoom) for _ in range(2))
+            patch = max(crops, key=_detail)
         return patch[..., rng.permutation(3)] if rng.random() < 0.25 else patch
 
     def sensor(self, rng: Generator, size: int) -> NoisyPair:
@@ -139,18 +147,30 @@ class CameraMix:
 
     def jpeg_pair(self, rng: Generator, size: int) -> NoisyPair:
         """The references are plain JPEGs. Saved so too, a noisy shot loses the same fine detail."""
-        noise, target = self._jpeg_noise(rng, _JPEG_GRID * math.ceil(size / _JPEG_GRID))
-        noisy = target + noise * (1 if rng.random() < 0.7 else rng.uniform(1, 2))
-        noisy = plain_jpeg(noisy) if rng.random() < 0.65 else noisy
-        return noisy[:size, :size], target[:size, :size]
+        side = _JPEG_GRID * math.ceil((size + _BORDER) / _JPEG_GRID)
+        spots = [self._jpeg_noise(rng, side) for _ in range(2)]
+        noise, target = max(spots, key=lambda spot: _detail(spot[1]))
+        noise = noise * (1 if rng.random() < 0.7 else rng.uniform(1, 2))
+        if rng.random() < 0.4:
+            noisy = plain_jpeg(target + noise) if rng.random() < 0.5 else target + noise
+            return noisy[:size, :size], target[:size, :size]
+        # A few scenes go further recoloured, cropped off their grid and saved again.
+        order = rng.permutation(3) if rng.random() < 0.5 else np.arange(3)
+        tint = rng.uniform(0.75, 1.25) * rng.uniform(0.85, 1.15, 3).astype(np.float32)
+        target = _with_contrast(target, log_uniform(rng, 0.7, 1.5)) * tint
+        top, left = rng.integers(_BORDER, size=2)
+        window = slice(top, top + size), slice(left, left + size), order
+        return plain_jpeg((target + noise)[window]), plain_jpeg(target[window])
 
     def transplant(self, rng: Generator, size: int) -> NoisyPair:
         """A camera's own noise, from a flat spot where the reference is exact, on other content."""
         spots = [self._jpeg_noise(rng, size) for _ in range(3)]
-        noise, _ = min(spots, key=lambda spot: float(np.diff(spot[1][::3, ::3], axis=0).var()))
+        noise, _ = min(spots, key=lambda spot: _detail(spot[1]))
         target = self._scene(rng, size, sharp=0.1)
-        noisy = target + noise * log_uniform(rng, 0.8, 3)
-        return _saved(rng, noisy, target) if rng.random() < 0.5 else (noisy, target)
+        if rng.random() < 0.5:
+            noise = noise * 1.2 * camera.by_brightness(rng, target)
+        noisy = target + noise * log_uniform(rng, 0.8, 2.8)
+        return _saved(rng, noisy, target, plain=0.8) if rng.random() < 0.6 else (noisy, target)
 
     def clean_photo(self, rng: Generator, size: int) -> NoisyPair:
         photo = self._sharp_photo(rng, size, tries=int(rng.choice((1, 1, 3, 6))))
@@ -180,7 +200,7 @@ class CameraMix:
     def _jpeg_noise(self, rng: Generator, size: int) -> NoisyPair:
         """The light flickered between such shots, so a difference in their means is not noise."""
         noisy, target = _any(rng, self.jpeg_pairs).crop(rng, size, _JPEG_GRID)
-        shift = (noisy - target).mean(axis=(0, 1))
+        shift = np.array(cv2.mean(noisy - target)[:3], np.float32)
         return noisy - target - shift, target + shift
 
 
@@ -205,10 +225,32 @@ KINDS: dict[str, Callable[[CameraMix, Generator, int], NoisyPair]] = {
 }
 
 
-def _saved(rng: Generator, noisy: np.ndarray, target: np.ndarray) -> NoisyPair:
+def _cut(rng: Generator, pair: NoisyPair, size: int) -> np.ndarray:
+    """Both squares in one array, mirrored at random. JPEG's tables are not alike once turned."""
+    aligned = rng.random() < _ALIGNED_SHARE
+    top, left = _BORDER * rng.integers(2, size=2) if aligned else rng.integers(_BORDER, size=2)
+    rows, columns = 1 - 2 * rng.integers(2, size=2)
+    turned = not aligned and rng.random() < 0.5
+    squares = np.empty((2, size, size, 3), np.float32)
+    for square, image in zip(squares, pair, strict=True):
+        window = image[top : top + size, left : left + size][::rows, ::columns]
+        square[:] = window.swapaxes(0, 1) if turned else window
+    return squares.clip(0, 1, out=squares)
+
+
+def _detail(image: np.ndarray) -> float:
+    green = image[::4, ::4, 1]
+    return float(np.abs(np.diff(green, axis=0)).mean() + np.abs(np.diff(green, axis=1)).mean())
+
+
+def _with_contrast(image: np.ndarray, contrast: float) -> np.ndarray:
+    return contrast * image + (1 - contrast) * np.array(cv2.mean(image)[:3], np.float32)
+
+
+def _saved(rng: Generator, noisy: np.ndarray, target: np.ndarray, plain: float = 0.4) -> NoisyPair:
     """What a plain JPEG does to detail is not noise, so there the target goes through it too."""
-    if rng.random() < 0.35:
-        quality = int(rng.choice((75, 75, 80, 85)))
+    if rng.random() < plain:
+        quality = int(rng.choice((75, 75, 75, 80, 85)))
         return plain_jpeg(noisy, quality), plain_jpeg(target, quality)
     return jpeg(rng, noisy, int(rng.integers(86, 100))), target
 

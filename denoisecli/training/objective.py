@@ -54,8 +54,10 @@ class Objective(nn.Module):
         usable = unclipped_regions(batch.target, batch.sigma)
         return (errors * usable).mean(dim=(1, 2, 3)) / usable.mean().clamp(min=1e-3)
 
-    def forward(self, batch: Batch, stage: Stage, alpha: float, rng: torch.Generator) -> Outcome:
-        gating = self._gating(batch, stage, rng)
+    def forward(
+        self, batch: Batch, stage: Stage, step: int, alpha: float, rng: torch.Generator
+    ) -> Outcome:
+        gating = self._gating(batch, stage, step, rng)
         errors = self.errors(batch, gating, rng, self.recipe.loss)
         losses = self._balanced(errors, batch)
         if gating is None:
@@ -65,13 +67,13 @@ class Objective(nn.Module):
         price = alpha * self._relative_price(batch)
         if stage.gates == "reinforce":
             losses = losses + _reinforce(probabilities, decisions, losses.detach(), price)
-        else:
+        elif gating.straight_through:
             cost = probabilities.new_tensor(self.network.block_costs) @ probabilities
-            losses = losses + price * cost * gating.straight_through
+            losses = losses + price * cost
         skip_ratio = (probabilities <= DEFAULT_THRESHOLD).float().mean().item()
         return Outcome(losses.mean(), errors.mean().item(), skip_ratio)
 
-    def _gating(self, batch: Batch, stage: Stage, rng: torch.Generator) -> Gating | None:
+    def _gating(self, batch: Batch, stage: Stage, step: int, rng: torch.Generator) -> Gating | None:
         if stage.gates == "open" or not self.network.gate_count:
             return None
         samples = batch.sigma.flatten()
@@ -79,12 +81,13 @@ class Objective(nn.Module):
             # Against a uniform threshold for each block, a gate opens with its own probability.
             draws = uniform(samples.expand(self.network.gate_count, -1), rng)
             return Gating(draws, straight_through=False)
-        # Some thresholds open every gate, so that no block goes untrained, and some close them all.
-        drawn = uniform(samples, rng) * 1.15 - 0.1
-        randomised = uniform(samples, rng) < stage.random_thresholds
+        share = stage.random_thresholds
+        if int((step + 1) * share) > int(step * share):
+            # Some open every gate, so that no block goes untrained, and some close them all.
+            return Gating(uniform(samples, rng) * 1.15 - 0.1)
         # A fixed threshold draws the gates' outputs to itself, so it teaches them only if it must.
-        teaches = randomised if stage.random_thresholds else True
-        return Gating(torch.where(randomised, drawn, DEFAULT_THRESHOLD), straight_through=teaches)
+        # While they learn nothing, the blocks that they skip need not be computed.
+        return Gating(DEFAULT_THRESHOLD, straight_through=not share)
 
     def _balanced(self, errors: Tensor, batch: Batch) -> Tensor:
         if self.recipe.balance == "sigma":

@@ -88,7 +88,7 @@ class Stage(Section, frozen=True, kw_only=True):
     skip_ratio: Share | None = None
     """If given, alpha is only a start, and is steered until this share of blocks is skipped."""
     random_thresholds: Share = 0.4
-    """The share of samples that meet a random threshold, and not the default one."""
+    """The share of steps whose samples meet random thresholds, and not the default one."""
     jpeg: Share = 0
     """The share of noisy patches that are compressed as JPEG."""
     mix: dict[str, Positive] = {}

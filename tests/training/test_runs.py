@@ -153,9 +153,10 @@ def test_sure_notices_an_overstated_sigma(cli):
     assert cli("train", "--noisy", "noisy", "--sigma", 40).refused(1, "--sigma is too high")
 
 
-def test_files_of_format_1_still_open(cli, tmp_path):
+@pytest.mark.parametrize("folder", ["format_1", "format_2"])
+def test_released_formats_still_open(cli, tmp_path, folder):
     """Never regenerate these: they stand for what users have saved."""
-    shutil.copytree(Path(__file__).with_name("format_1"), tmp_path / "m.run")
+    shutil.copytree(Path(__file__).with_name(folder), tmp_path / "m.run")
     assert file.load(tmp_path / "m.run/model.safetensors").description.training.steps == 1
     outcome = cli("train", "--recipe", "m.run/recipe.toml", "--resume", "-o", "m")
     assert "after 12 steps" in outcome.err
