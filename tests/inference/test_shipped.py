@@ -107,7 +107,7 @@ def test_a_camera_jpeg_keeps_its_mean_colour(shared):
 @pytest.mark.parametrize(
     ("options", "least"),
     [
-        (["--clean", "cbsd68", "--sigma", 25], 31.29),
+        (["--clean", "cbsd68", "--sigma", 25], 31.3),
         (["--clean", "bsd68", "--sigma", 25], 29.22),
         (["--clean", "cbsd68", "--sigma", 25, "--clip", "--model", "drdn"], 30.6),
         (["polyu100"], 38.5),
