@@ -68,7 +68,7 @@ def plain_jpeg(
 
 
 def sensor(
-    rng: Generator, clean: np.ndarray, shot: tuple[float, float] = (3e-4, 2.5e-2)
+    rng: Generator, clean: np.ndarray, shot: tuple[float, float] = (3.5e-4, 3.5e-2)
 ) -> NoisyPair:
     """Photons counted on a Bayer mosaic, with read noise, developed with no noise reduction.
 
@@ -78,7 +78,7 @@ def sensor(
     to_rgb = _colour_matrix(rng, is_phone)
     warmth = rng.uniform(-0.4, 0.4)
     gains = np.array([1.8 * np.exp(-warmth), 1, 2.1 * np.exp(warmth)], np.float32)
-    gains[::2] *= rng.uniform(0.8, 1.2)
+    gains[::2] *= rng.uniform(0.8, 1.3, 2)
     contrast = rng.uniform(0, 0.8) * (rng.random() < (0.1 if is_phone else 0.7))
 
     exposed = clean.clip(0, 1) * (rng.uniform(0.35, 1) if rng.random() < 0.65 else 1)
