@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
 __all__ = ["DenoiseError", "UsageError", "denoise"]
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 
 def denoise(

@@ -109,9 +109,9 @@ def test_a_camera_jpeg_keeps_its_mean_colour(shared):
     [
         (["--clean", "cbsd68", "--sigma", 25], 31.3),
         (["--clean", "bsd68", "--sigma", 25], 29.23),
-        (["--clean", "cbsd68", "--sigma", 25, "--clip", "--model", "drdn"], 30.6),
-        (["polyu100"], 38.5),
-        (["sidd160"], 38.1),
+        (["--clean", "cbsd68", "--sigma", 25, "--clip", "--model", "drdn"], 30.8),
+        (["polyu100"], 38.7),
+        (["sidd160"], 38.5),
     ],
 )
 def test_the_scores(cli, shared, monkeypatch, options, least):
