@@ -29,7 +29,9 @@ def has_fast_bfloat16(device: torch.device) -> bool:
     """Whether the hardware multiplies bfloat16 itself; emulated, it is slower than float32."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    # ONEDNN_MAX_CPU_ISA can withhold what the CPU has.
+    return native and bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
 
 
 @cache

@@ -154,7 +154,7 @@ class CameraMix:
         if rng.random() < 0.4:
             noisy = plain_jpeg(target + noise) if rng.random() < 0.5 else target + noise
             return noisy[:size, :size], target[:size, :size]
-        # A few scenes go further recoloured, cropped off their grid and saved again.
+        # Real scenes are few, so most are recoloured, cropped off their grid and saved again.
         order = rng.permutation(3) if rng.random() < 0.5 else np.arange(3)
         tint = rng.uniform(0.75, 1.25) * rng.uniform(0.85, 1.15, 3).astype(np.float32)
         target = _with_contrast(target, log_uniform(rng, 0.7, 1.5)) * tint

@@ -86,8 +86,11 @@ def references():
 
 
 def gates():
-    recipe = (ROOT / "weights/drdn/recipe.toml").read_text()
-    common, options = recipe.partition("[[stages]]")[0], ("--data", DATA / "train", "--steps")
+    common, *stages = (ROOT / "weights/drdn/recipe.toml").read_text().split("[[stages]]")
+    recipe, options = (
+        "[[stages]]".join([common, *stages[:4]]),
+        ("--data", DATA / "train", "--steps"),
+    )
     ungated = "architecture = { gated = false }\n" + recipe
     reinforce = common + '[[stages]]\nrate = [0.1, 0]\ngates = "reinforce"\nalpha = 0.3'
     for model in (

@@ -39,10 +39,6 @@ start = time.perf_counter()
 subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
 peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
 print(time.perf_counter() - start, peak * 1024 / 1e9)"""
-WITHOUT_BFLOAT16 = """from denoisecli.inference import model
-from denoisecli.cli.main import main
-model.has_fast_bfloat16 = lambda device: False
-main()"""
 
 
 def fastest(work, repeats=REPEATS):
@@ -134,8 +130,7 @@ class Bench:
             rate = float(baseline.split("|")[2].split()[0])
             source = self.jpeg("24.jpg", self.pixels)
             for options in ([], ["--sigma", "25"]):
-                output = ["-o", f"{self.folder}/out/", "--device", "cpu", "--quiet", *options]
-                seconds, _ = self.python("-c", WITHOUT_BFLOAT16, source, *output, repeats=1)
+                seconds, _ = self.command(source, *options, repeats=1)
                 work = " ".join(["24 MP JPEG, held to AVX2", *options])
                 row(work, f"{seconds:.2f} s", f"{24 * rate / seconds:.1f} x FFDNet's speed")
 

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from dataclasses import replace
 
 import cv2
@@ -162,6 +164,12 @@ def test_bfloat16_does_not_band_a_16_bit_ramp(monkeypatch, sigma, noise):
         monkeypatch.setattr(models, "has_fast_bfloat16", lambda _, halved=halved: halved)
         columns.append(denoise(noisy, sigma=sigma, device="cpu").mean(axis=(0, 2)))
     assert np.abs(columns[1] - columns[0]).max() < 257 / 10
+
+
+def test_a_cpu_held_to_avx2_runs_without_bfloat16(monkeypatch):
+    monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", "AVX2")
+    script = "import denoisecli, numpy; denoisecli.denoise(numpy.eye(64), device='cpu')"
+    assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")

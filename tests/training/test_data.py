@@ -70,7 +70,7 @@ def test_the_sensors_target_keeps_what_clipping_adds_to_black():
     assert 1 < noisy / target < 1.35
 
 
-def test_patches_fall_on_the_jpeg_grid_and_off_it(tmp_path, monkeypatch):
+def test_patches_fall_on_the_jpeg_grid_and_off_it(monkeypatch):
     rows = np.indices((56, 56, 3))[0] // 8 / np.float32(8)
     monkeypatch.setitem(KINDS, "blocks", lambda *_: (rows, rows))
     mix, rng = CameraMix([], [], [], [], {"blocks": 1}), np.random.default_rng(0)
