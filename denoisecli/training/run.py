@@ -1,5 +1,6 @@
 """One training run, from a recipe to a checkpoint."""
 
+import copy
 import math
 import os
 from collections.abc import Callable
@@ -15,7 +16,7 @@ from denoisecli.checkpoints import file
 from denoisecli.checkpoints.description import Description, Training
 from denoisecli.checkpoints.locate import locate
 from denoisecli.errors import DenoiseError, UsageError
-from denoisecli.inference.devices import pick_device, reuse_freed_memory
+from denoisecli.inference.devices import has_fast_bfloat16, pick_device, reuse_freed_memory
 from denoisecli.networks import Network, build
 from denoisecli.networks.config import PRESETS
 from denoisecli.training.loop import Diverged, Trainer
@@ -104,6 +105,9 @@ def train(
         if not leads:
             return None
         network.load_state_dict(trainer.best_weights)
+        if has_fast_bfloat16(team.device):
+            # The kernels as the steps used them, so that float32 runs the network that was trained.
+            network.load_state_dict(copy.deepcopy(network).in_bfloat16().state_dict())
         description = _describe(trainer, origin)
         file.save(file.Checkpoint(network, description), job.output)
     if divergence:
