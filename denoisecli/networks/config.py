@@ -109,9 +109,11 @@ class DRDNConfig:
     def __post_init__(self) -> None:
         _check_stages(self.widths, self.blocks, self.growths)
         layers = self.block_convs * sum(self.blocks)
-        # Only a global fusion needs a block in every stage.
-        fewest = min(self.blocks) + (not self.global_fusion)
-        _check(self.channels, layers, self.fold, fewest, *self.widths, *self.growths)
+        _check(self.channels, layers, self.fold, *self.widths, *self.growths)
+        if min(self.blocks) < 0:
+            raise ValueError("a stage cannot have a negative number of blocks")
+        if self.global_fusion and not all(self.blocks):
+            raise ValueError("a global fusion needs a block in every stage")
 
 
 Config = PlainConfig | PyramidConfig | PhotonConfig | DRDNConfig

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import cv2
 import numpy as np
@@ -22,7 +23,7 @@ from denoisecli.training.noise import (
     sensor,
     uneven,
 )
-from denoisecli.training.noise.fields import LUMA, NoisyPair, blur, log_uniform
+from denoisecli.training.noise.fields import LUMA, NoisyPair, blur, log_uniform, often_darkened
 from denoisecli.training.noise.jpeg import jpeg, plain_jpeg, to_bytes
 from denoisecli.training.photos import Photos, any_of, resized_crop, weighted_choice, with_contrast
 from denoisecli.training.sample import Sample
@@ -34,6 +35,8 @@ _BORDER = 8
 """Patches are made this much larger and then cut, which puts their grids at every phase."""
 _ALIGNED_SHARE = 0.5
 """Cut on the JPEG grid, as a file that was never cropped reaches the network."""
+_mild_white = partial(gaussian.white, sigmas=(4, 14, 27))
+"""As faint as people leave in the pictures that they publish."""
 
 
 @dataclass(frozen=True)
@@ -100,13 +103,14 @@ class CameraMix:
 
     def resampled(self, rng: Generator, size: int) -> NoisyPair:
         """A noisy picture that was then resized and perhaps sharpened, as for the web."""
-        maker = (sensor.sensor, gaussian.generic, processed.camera_grain)[rng.integers(3)]
-        side = 2 * round(size * log_uniform(rng, 0.5, 1.6) / 2)
+        makers = sensor.sensor, gaussian.generic, processed.camera_grain, _mild_white
+        maker = makers[rng.integers(len(makers))]
+        side = 2 * round(size * log_uniform(rng, 0.33, 1.6) / 2)
         method = (cv2.INTER_CUBIC, cv2.INTER_LINEAR, cv2.INTER_LANCZOS4)[rng.integers(3)]
         sharpening = rng.uniform(0, 1.5) * (rng.random() < 0.5)
         resized = (
             cv2.resize(image.clip(0, 1), (size, size), interpolation=method)
-            for image in maker(rng, self.photos.scene(rng, side, sharp=0.5))
+            for image in maker(rng, self.photos.scene(rng, side, sharp=0.7))
         )
         noisy, target = (image + sharpening * (image - blur(image, 1)) for image in resized)
         return _saved(rng, noisy, target) if rng.random() < 0.6 else (noisy, target)
@@ -137,7 +141,7 @@ class CameraMix:
 
     def resaved(self, rng: Generator, size: int) -> NoisyPair:
         """A noisy picture that was then compressed hard."""
-        maker = gaussian.generic if rng.random() < 0.6 else gaussian.mild
+        maker = gaussian.generic if rng.random() < 0.6 else _mild_white
         noisy, target = maker(rng, self.photos.scene(rng, size, sharp=0.7))
         return jpeg(rng, noisy, int(rng.integers(45, 86))), target
 
@@ -181,7 +185,7 @@ class CameraMix:
     def clean_export(self, rng: Generator, size: int) -> NoisyPair:
         """Pores and foliage as they are published: perhaps darkened, and often compressed."""
         photo = self.photos.sharp(rng, size, tries=int(rng.choice((2, 4, 8))))
-        photo = photo * (rng.uniform(0.3, 1) if rng.random() < 0.5 else 1)
+        photo = often_darkened(rng, photo)
         photo = jpeg(rng, photo, int(rng.integers(60, 96))) if rng.random() < 0.6 else photo
         return photo, photo
 

@@ -17,6 +17,10 @@ def log_uniform(rng: Generator, low: float, high: float) -> float:
     return float(low * (high / low) ** rng.random())
 
 
+def often_darkened(rng: Generator, image: np.ndarray) -> np.ndarray:
+    return image * (rng.uniform(0.3, 1) if rng.random() < 0.5 else 1)
+
+
 def blur(image: np.ndarray, radius: float) -> np.ndarray:
     return cv2.GaussianBlur(image, (0, 0), radius) if radius > 0.25 else image
 

@@ -6,14 +6,11 @@ from numpy.random import Generator
 from denoisecli.training.noise.fields import NoisyPair, grain_field, log_uniform, normal
 
 
-def white(rng: Generator, clean: np.ndarray) -> NoisyPair:
-    """Gaussian noise, independent in every sample."""
-    return clean + normal(rng, clean.shape) * (rng.triangular(5, 22, 55) / 255), clean
-
-
-def mild(rng: Generator, clean: np.ndarray) -> NoisyPair:
-    """White noise as faint as people leave in the pictures that they publish."""
-    return clean + normal(rng, clean.shape) * (rng.uniform(6, 24) / 255), clean
+def white(
+    rng: Generator, clean: np.ndarray, sigmas: tuple[float, float, float] = (5, 22, 55)
+) -> NoisyPair:
+    """Independent in every sample. `sigmas` are the lowest, the likeliest and the highest."""
+    return clean + normal(rng, clean.shape) * (rng.triangular(*sigmas) / 255), clean
 
 
 def generic(rng: Generator, clean: np.ndarray) -> NoisyPair:

@@ -3,12 +3,12 @@
 import numpy as np
 from numpy.random import Generator
 
-from denoisecli.training.noise.fields import NoisyPair, blur, log_uniform, normal
+from denoisecli.training.noise.fields import NoisyPair, blur, log_uniform, normal, often_darkened
 
 
 def hot_pixels(rng: Generator, clean: np.ndarray) -> NoisyPair:
     """Sparse dots in one channel or in all, sometimes spread by demosaicing, on mild noise."""
-    clean = clean * (rng.uniform(0.3, 1) if rng.random() < 0.5 else 1)  # Long exposures are dark.
+    clean = often_darkened(rng, clean)  # Long exposures are dark.
     noisy = clean + normal(rng, clean.shape) * (log_uniform(rng, 1, 10) / 255)
     count = int(log_uniform(rng, 3e-4, 1e-2) * clean[..., 0].size) + 1
     rows, columns = (rng.integers(length, size=count) for length in clean.shape[:2])

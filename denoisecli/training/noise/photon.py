@@ -3,7 +3,14 @@
 import numpy as np
 from numpy.random import Generator
 
-from denoisecli.training.noise.fields import LUMA, NoisyPair, blur, log_uniform, normal
+from denoisecli.training.noise.fields import (
+    LUMA,
+    NoisyPair,
+    blur,
+    log_uniform,
+    normal,
+    often_darkened,
+)
 
 
 def photon(rng: Generator, clean: np.ndarray) -> NoisyPair:
@@ -19,7 +26,7 @@ def photon(rng: Generator, clean: np.ndarray) -> NoisyPair:
 def photons_in_one_channel(rng: Generator, clean: np.ndarray) -> NoisyPair:
     """One or two channels are starved of light, and the others are clean or empty."""
     starved = rng.permutation(3)[: 1 + (rng.random() < 0.25)]
-    target = clean * (rng.uniform(0.3, 1) if rng.random() < 0.5 else 1)
+    target = often_darkened(rng, clean)
     if rng.random() < 0.6:  # A fluorescent stain: bright parts on a dark ground, in one colour.
         target = target ** rng.uniform(1, 2.5)
         target[..., np.setdiff1d(range(3), starved)] *= rng.uniform(0, 0.3) * (rng.random() < 0.3)
