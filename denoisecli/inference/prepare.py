@@ -123,38 +123,49 @@ def prepare(
         else:
             _show(image, frame, pixels, channels)
             if model.spec.neighbours and around:
-                _add_neighbours(image, [each[..., channels] for each in around])
+                _add_neighbours(image, frame, around, channels)
             image.encoding = _encoding(image, frame, measured)
         images.append(image)
     return result, images
 
 
 def _show(image: Prepared, frame: Frame, pixels: np.ndarray, channels: slice) -> None:
-    """Make the values plain light: not ink, not multiplied by alpha, and with no holes."""
+    """Make the values plain light, with no holes."""
     stored = image.shown
-    alpha = pixels[..., frame.alphas[0], None] if frame.alphas else None
     image.limit = frame.declared_white if stored.dtype.kind == "u" else None
-    image.holes = find_holes(stored, alpha, frame.premultiplied, frame.no_data)
     image.no_data = frame.no_data
+    image.is_ink = frame.colour is Colour.CMYK and channels.start < 4 and not frame.premultiplied
+    image.shown, image.cover, image.holes = _light(frame, pixels, channels, image.is_ink)
     if image.holes is not None:
         image.result[:] = stored
-    image.is_ink = frame.colour is Colour.CMYK and channels.start < 4 and not frame.premultiplied
-    if image.is_ink:
-        image.shown = stored.dtype.type(frame.white) - stored
-    exact = np.result_type(stored.dtype, np.float32)
-    if alpha is not None and frame.premultiplied and channels.start < frame.colour.channels:
-        image.cover = np.where(alpha > 0, alpha / exact.type(frame.white), 1).astype(exact)
-        image.shown = image.shown / image.cover
-    if image.holes is not None:
+        exact = np.result_type(stored.dtype, np.float32)
         image.shown = filled(image.shown.astype(exact), image.holes)
 
 
-def _add_neighbours(image: Prepared, others: list[np.ndarray]) -> None:
+def _light(
+    frame: Frame, pixels: np.ndarray, channels: slice, is_ink: bool
+) -> tuple[np.ndarray, np.ndarray | None, np.ndarray | None]:
+    """The values, neither as ink nor multiplied by alpha; any alpha divided out; any holes."""
+    stored = pixels[..., channels]
+    alpha = pixels[..., frame.alphas[0], None] if frame.alphas else None
+    holes = find_holes(stored, alpha, frame.premultiplied, frame.no_data)
+    if is_ink:
+        return stored.dtype.type(frame.white) - stored, None, holes
+    if alpha is None or not frame.premultiplied or channels.start >= frame.colour.channels:
+        return stored, None, holes
+    exact = np.result_type(stored.dtype, np.float32)
+    cover = np.where(alpha > 0, alpha / exact.type(frame.white), 1).astype(exact)
+    return stored / cover, cover, holes
+
+
+def _add_neighbours(
+    image: Prepared, frame: Frame, others: list[np.ndarray], channels: slice
+) -> None:
     """Where a neighbour has a hole, the frame's own value stands in for it."""
     planes = [image.shown]
     for other in others:
-        holes = find_holes(other, None, False, image.no_data)
-        planes.append(other if holes is None else np.where(holes, image.shown, other))
+        light, _, holes = _light(frame, other, channels, image.is_ink)
+        planes.append(light if holes is None else np.where(holes, image.shown, light))
     image.shown = np.concatenate(planes, axis=2)
 
 

@@ -4,6 +4,9 @@ import numpy as np
 import pytest
 
 from denoisecli import denoise
+from denoisecli.images.picture import Colour, Frame
+from denoisecli.inference.engine import Denoiser
+from denoisecli.inference.settings import Settings
 from tests.specimens import best_blur, counted, decibels, specimen, spot
 from tests.support import rms
 
@@ -71,3 +74,16 @@ def test_a_flash_stays_in_its_own_frame():
     result = denoise(counted(light), axes="TYX", neighbours=2)
     kept = ((result - 10) * flash).sum(axis=(1, 2)) / (60 * flash**2).sum()
     assert kept == pytest.approx([0, 0, 1, 0, 0], abs=0.06)
+
+
+def test_neighbours_of_ink_or_under_alpha_are_read_as_their_frame_is():
+    def middle(planes, colour, **fields):
+        frames = [Frame(plane, colour, stack=1, **fields) for plane in planes]
+        return list(Denoiser(Settings(neighbours=1), print).denoise(frames))[1].pixels[..., 0]
+
+    movie = counted(np.stack([specimen(5, 64)] * 3)).astype(np.float32)[..., None] / 100
+    plain = middle(movie, Colour.GREY)
+    ink = middle(1 - movie.repeat(4, axis=3), Colour.CMYK)
+    covered = np.concatenate([movie / 2, np.full_like(movie, 0.5)], axis=3)
+    halved = middle(covered, Colour.GREY, alphas=(1,), premultiplied=True)
+    assert max(rms(1 - ink, plain), rms(2 * halved, plain)) < 0.01 * movie.std()
