@@ -7,7 +7,7 @@ from typing import Any
 
 from denoisecli import __version__, images
 from denoisecli.batch.jobs import Effect, Options
-from denoisecli.checkpoints.locate import SHIPPED, locate
+from denoisecli.checkpoints.locate import AUTOMATIC, SHIPPED, locate
 from denoisecli.inference.settings import Settings
 
 _NOT_SETTINGS = ("model", "device", "tile")
@@ -34,7 +34,9 @@ def recipe(options: Options) -> dict[str, Any]:
 def weights_digest(settings: Settings) -> str:
     """A digest of every model file that these settings can use."""
     # The kind of file picks among the shipped models, and one may name another as its grey twin.
-    names = [settings.model] if settings.model and settings.model not in SHIPPED else SHIPPED
+    names = list(AUTOMATIC)
+    if settings.model and settings.model not in names:
+        names.append(settings.model)
     digest = hashlib.sha256()
     for path in map(locate, names):
         with images.file_errors(path, "cannot be read"):

@@ -19,6 +19,7 @@ from denoisecli.batch.jobs import Result
 from denoisecli.batch.messages import Setup
 from denoisecli.batch.steps import Work
 from denoisecli.errors import DenoiseError, UsageError
+from denoisecli.inference.memory import reuse_freed_memory
 
 if TYPE_CHECKING:
     from denoisecli.inference.engine import Denoiser
@@ -32,6 +33,7 @@ _LARGE_FILE, _GLANCE_SECONDS = 1 << 20, 0.03
 def serve(connection: Connection, setup: Setup, lanes: int) -> None:
     """Do the tasks that come over `connection`, until the parent ends this process."""
     processes.become_worker()
+    reuse_freed_memory()  # A spawned process inherits none of this.
     worker = Worker(connection, setup, lanes)
     if sys.modules.keys() & {"torch", "rawpy"}:
         # A program that has used these calls the command, and this is a fork of it. OpenMP would

@@ -5,7 +5,9 @@ from pathlib import Path
 from denoisecli.checkpoints.description import MODEL_FILE, DataKind
 from denoisecli.errors import DenoiseError
 
-SHIPPED = ("drdn", "drdn-large", "drdn-raw", "dncnn-photon", "dncnn-esure", "dncnn-esure-grey")
+AUTOMATIC = ("drdn", "drdn-raw", "dncnn-photon", "dncnn-esure", "dncnn-esure-grey")
+"""The models that can be chosen without being named."""
+SHIPPED = (*AUTOMATIC, "drdn-large")
 _DEFAULTS: dict[DataKind, str] = {"photo": "drdn", "raw": "drdn-raw", "measured": "dncnn-photon"}
 
 
