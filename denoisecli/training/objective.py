@@ -41,37 +41,36 @@ class Objective(nn.Module):
 
     def errors(
         self, batch: Batch, route: Gating | None, rng: torch.Generator, loss: Loss
-    ) -> Tensor:
-        """The mean error of each sample."""
+    ) -> tuple[Tensor, Tensor]:
+        """The mean error of each sample, and the denoised batch."""
         # The difference between two passes is smaller than bfloat16's rounding.
         low_precision = self.low_precision and loss not in TWO_PASS_LOSSES
         condition = batch.sigma if self.takes_sigma else batch.boost
         condition = None if condition is None else condition.flatten()
+        results: list[Tensor] = []
 
         def denoise(noisy: Tensor) -> Tensor:
             # A second pass repeats the first one's decisions.
             taken = route.replay() if route and route.decisions else route
             with torch.autocast(noisy.device.type, torch.bfloat16, enabled=low_precision):
                 noise: Tensor = self.network(noisy, condition, taken)
-            return batch.show(noisy[:, : noise.shape[1]] - noise)
+            results.append(batch.show(noisy[:, : noise.shape[1]] - noise))
+            return results[-1]
 
-        if self.training and self.recipe.mean_weight:
-            result = denoise(batch.noisy)
-            shifts = functional.avg_pool2d(result - batch.target, _MEAN_SIDE, ceil_mode=True)
-            errors = LOSSES[loss](lambda _: result, batch, rng)
-            errors = errors + self.recipe.mean_weight * shifts.square().mean((1, 2, 3), True)
-        else:
-            errors = LOSSES[loss](denoise, batch, rng)
-        if not self.clipped_targets:
-            return errors.mean(dim=(1, 2, 3))
-        usable = unclipped_regions(batch.target, batch.sigma)
-        return (errors * usable).mean(dim=(1, 2, 3)) / usable.mean().clamp(min=1e-3)
+        errors = LOSSES[loss](denoise, batch, rng)
+        if self.clipped_targets:
+            usable = unclipped_regions(batch.target, batch.sigma)
+            errors = errors * usable / usable.mean().clamp(min=1e-3)
+        return errors.mean(dim=(1, 2, 3)), results[0]
 
     def forward(
         self, batch: Batch, stage: Stage, step: int, alpha: float, rng: torch.Generator
     ) -> Outcome:
         gating = self._gating(batch, stage, step, rng)
-        errors = self.errors(batch, gating, rng, self.recipe.loss)
+        errors, result = self.errors(batch, gating, rng, self.recipe.loss)
+        if self.recipe.mean_weight:
+            shifts = functional.avg_pool2d(result - batch.target, _MEAN_SIDE, ceil_mode=True)
+            errors = errors + self.recipe.mean_weight * shifts.square().mean(dim=(1, 2, 3))
         losses = self._balanced(errors, batch)
         if gating is None:
             return Outcome(losses.mean(), errors.mean().item(), None)

@@ -78,7 +78,7 @@ class Validation:
         errors, decisions, probabilities = [], [], [torch.empty(0, device=self._rng.device)]
         for batch in self._batches:
             gating = None if threshold is None else Gating(threshold)
-            errors.append(objective.errors(batch, gating, self._rng, loss))
+            errors.append(objective.errors(batch, gating, self._rng, loss)[0])
             decisions += gating.decisions if gating else []
             probabilities += gating.probabilities if gating else []
         objective.train()

@@ -3,8 +3,8 @@ import torch
 
 from denoisecli.training.batches import Batch
 from denoisecli.training.objective import Objective
-from denoisecli.training.recipe import Pairs, Recipe, Stage
-from tests.support import TINY_DRDN, random_network
+from denoisecli.training.recipe import Pairs, Recipe, Shots, Stage
+from tests.support import TINY_DRDN, TINY_PYRAMID, random_network
 
 
 @pytest.mark.parametrize(("share", "expected"), [(0, 8), (0.25, 2), (1, 8)])
@@ -20,3 +20,14 @@ def test_which_steps_teach_the_gates(share, expected):
         assert network.pyramid.head.weight.grad.any()
         taught += network.gates.output.weight.grad is not None
     assert taught == expected
+
+
+def test_a_weight_on_the_means_keeps_both_passes_of_sure():
+    sigma, noisy = torch.full((2, 1, 1, 1), 0.1), torch.rand(2, 3, 32, 32)
+    data, errors = Shots(folders=["x"], sigma=(25, 25), simulated=1), []
+    for weight in (0, 1e-9):
+        recipe = Recipe(data=data, loss="sure", start="x", steps=1, mean_weight=weight)
+        objective = Objective(random_network(TINY_PYRAMID), recipe, low_precision=False)
+        batch, rng = Batch(noisy, noisy, sigma, sigma), torch.Generator().manual_seed(0)
+        errors.append(objective(batch, Stage(), 0, 0, rng).error)
+    assert errors[1] == pytest.approx(errors[0])
