@@ -7,7 +7,7 @@ from denoisecli.errors import DenoiseError
 
 AUTOMATIC = ("drdn", "drdn-raw", "dncnn-photon", "dncnn-esure", "dncnn-esure-grey")
 """The models that can be chosen without being named."""
-SHIPPED = (*AUTOMATIC, "drdn-large")
+SHIPPED = (*AUTOMATIC, "drdn-large", "dncnn-esure-large")
 _DEFAULTS: dict[DataKind, str] = {"photo": "drdn", "raw": "drdn-raw", "measured": "dncnn-photon"}
 
 

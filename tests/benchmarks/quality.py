@@ -2,6 +2,7 @@
 
 import importlib.util
 import time
+from functools import partial
 
 import cv2
 import numpy as np
@@ -35,12 +36,12 @@ def denoisers(folder):
 
         return call
 
+    ours = partial(denoisecli.denoise, device="cpu")
     methods = {
-        "denoise --sigma 25": lambda noisy: denoisecli.denoise(noisy, sigma=25, device="cpu"),
-        "denoise, blind": lambda noisy: denoisecli.denoise(noisy, device="cpu"),
-        "drdn-large, blind": lambda noisy: denoisecli.denoise(
-            noisy, model="drdn-large", device="cpu"
-        ),
+        "denoise --sigma 25": partial(ours, sigma=25),
+        "dncnn-esure-large, --sigma 25": partial(ours, sigma=25, model="dncnn-esure-large"),
+        "denoise, blind": ours,
+        "drdn-large, blind": partial(ours, model="drdn-large"),
         "FFDNet": through(ffdnet),
         "DnCNN, blind": through(lambda noisy: noisy - paper(noisy)),
         "OpenCV non-local means": lambda noisy: cv2.fastNlMeansDenoising(noisy, h=18),

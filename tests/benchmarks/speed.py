@@ -117,7 +117,8 @@ class Bench:
 
     def photo(self):
         self.against_ffdnet("24 MP JPEG", self.default[0], 24)
-        for options in ("--sigma 25", "--strength 0.2", "--strength 1", "--model drdn-large"):
+        large = "--model drdn-large", "--model dncnn-esure-large --sigma 25"
+        for options in ("--sigma 25", "--strength 0.2", "--strength 1", *large):
             seconds, _ = self.command(self.folder / "24.jpg", *options.split())
             self.against_ffdnet(f"the same, `{options}`", seconds, 24)
         seconds, _ = self.command(self.jpeg("white.jpg", with_noise(self.clean, 25)))

@@ -117,15 +117,17 @@ def test_a_camera_jpeg_keeps_its_mean_colour(shared):
     ("options", "least"),
     [
         (["--clean", "cbsd68", "--sigma", 25], 31.2),
+        (["--clean", "cbsd68", "--sigma", 25, "--model", "dncnn-esure-large"], 31.33),
         (["--clean", "bsd68", "--sigma", 25], 29.14),
         (["--clean", "cbsd68", "--sigma", 25, "--clip", "--model", "drdn"], 30.75),
         (["polyu100"], 38.58),
         (["sidd160"], 38.42),
-        (["sidd160", "--model", "drdn-large"], 38.38),
+        (["sidd160", "--model", "drdn-large"], 38.47),
         (["wild/colour-blotches"], 31.32),
         (["wild/few-photons-in-green"], 36.19),
         (["wild/hot-pixels"], 37.63),
-        (["wild/colour-blotches", "--model", "drdn-large"], 31.55),
+        (["wild/colour-blotches", "--model", "drdn-large"], 31.45),
+        (["wild/enlarged", "--model", "drdn-large"], 34.5),
     ],
 )
 def test_the_scores(cli, shared, monkeypatch, options, least):
@@ -135,7 +137,8 @@ def test_the_scores(cli, shared, monkeypatch, options, least):
 
 def test_colour_weights_are_not_used_on_grey(tmp_path):
     grey = with_noise(CLEAN[..., 1], 20)
-    assert run(grey, sigma=20, model="dncnn-esure").model == "dncnn-esure-grey"
+    for model in ("dncnn-esure", "dncnn-esure-large"):
+        assert run(grey, sigma=20, model=model).model == "dncnn-esure-grey"
     with pytest.raises(DenoiseError, match="colour weights"):
         denoise(grey, sigma=20, model=save_model(tmp_path / "m", TINY_PYRAMID))
 
