@@ -4,6 +4,7 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+import pytest
 import skimage.data
 import torch
 from PIL import Image
@@ -19,6 +20,8 @@ SHARED = ROOT.parent / "shared"
 TINY_DRDN = DRDNConfig(widths=(8, 8), growths=(4, 4, 4), blocks=(1, 2, 1))
 TINY_PYRAMID = PyramidConfig(widths=(8, 8), blocks=(1, 1, 1))
 TINY_PLAIN = PlainConfig(depth=4, width=8)
+
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
 
 
 @cache

@@ -126,23 +126,23 @@ class CameraMix:
         return uneven.uneven(rng, *maker(rng, self.photos.scene(rng, size, sharp=0.7)))
 
     def hot_pixels(self, rng: Generator, size: int) -> NoisyPair:
-        return hot_pixels.hot_pixels(rng, self.photos.scene(rng, size, sharp=0.6))
+        return hot_pixels.hot_pixels(rng, self.photos.scene(rng, size, sharp=0.8))
 
     def banding(self, rng: Generator, size: int) -> NoisyPair:
-        return banding.banding(rng, self.photos.scene(rng, size, sharp=0.6))
+        return banding.banding(rng, self.photos.scene(rng, size, sharp=0.8))
 
     def blotches(self, rng: Generator, size: int) -> NoisyPair:
-        return blotches.colour_blotches(rng, self.photos.scene(rng, size, sharp=0.6))
+        return blotches.colour_blotches(rng, self.photos.scene(rng, size, sharp=0.8))
 
     def film(self, rng: Generator, size: int) -> NoisyPair:
         maker = film.monochrome_film if rng.random() < 0.4 else film.film_grain
-        pair = maker(rng, self.photos.scene(rng, size, sharp=0.5))
+        pair = maker(rng, self.photos.scene(rng, size, sharp=0.8))
         return _saved(rng, *pair, plain=0) if rng.random() < 0.3 else pair
 
     def resaved(self, rng: Generator, size: int) -> NoisyPair:
         """A noisy picture that was then compressed hard."""
         maker = gaussian.generic if rng.random() < 0.6 else _mild_white
-        noisy, target = maker(rng, self.photos.scene(rng, size, sharp=0.7))
+        noisy, target = maker(rng, self.photos.scene(rng, size, sharp=0.8))
         return jpeg(rng, noisy, int(rng.integers(45, 86))), target
 
     def raw_pair(self, rng: Generator, size: int) -> NoisyPair:

@@ -15,6 +15,7 @@ from denoisecli.checkpoints import file
 from denoisecli.checkpoints.description import NO_LICENCE, Description, Training
 from denoisecli.checkpoints.locate import locate
 from denoisecli.errors import DenoiseError, UsageError
+from denoisecli.inference.devices import exact_float32
 from denoisecli.networks import Network, build
 from denoisecli.networks.config import PRESETS
 from denoisecli.training.distributed import Distributed, connected, find_processes
@@ -66,7 +67,7 @@ def train(
     """Under `torchrun`, only the first process writes, reports and returns a summary."""
     cv2.setNumThreads(1)
     processes = find_processes(job.device)
-    with device_errors(processes.device), connected(processes):
+    with device_errors(processes.device), exact_float32(processes.device), connected(processes):
         if processes.rank == 0:
             return _train(job, processes, notify, show)
         return _train(job, processes, lambda _: None, lambda *_: None)

@@ -18,6 +18,7 @@ from denoisecli.inference.tiles import plan_tiles
 from tests.support import (
     TINY_DRDN,
     TINY_PLAIN,
+    needs_cuda,
     photo,
     psnr,
     random_network,
@@ -190,13 +191,22 @@ def test_a_cpu_held_to_avx2_runs_without_bfloat16(monkeypatch):
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
-@pytest.mark.parametrize("sigma", [None, 25])
-def test_cuda_agrees_with_the_cpu(sigma):
-    assert (
-        psnr(*(denoisecli.denoise(NOISY, sigma=sigma, device=name) for name in ("cpu", "cuda")))
-        > 50
-    )
+@needs_cuda
+@pytest.mark.parametrize(
+    ("model", "sigma"),
+    [
+        ("drdn", None),
+        ("drdn-large", None),
+        ("dncnn-photon", None),
+        ("dncnn-esure", 25),
+        ("dncnn-esure-large", 25),
+    ],
+)
+def test_cuda_agrees_with_the_cpu(model, sigma):
+    results = [
+        denoisecli.denoise(NOISY, model=model, sigma=sigma, device=name) for name in ("cpu", "cuda")
+    ]
+    assert psnr(*results) > 50
 
 
 def test_a_drdn_without_gates_still_has_a_strength(tmp_path):

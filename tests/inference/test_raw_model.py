@@ -9,7 +9,7 @@ from denoisecli.images.picture import Frame, Sensor
 from denoisecli.inference.engine import Denoiser
 from denoisecli.inference.settings import Settings
 from denoisecli.networks.mosaic import BAYER, X_TRANS, sites_of
-from tests.support import photo, psnr, rms
+from tests.support import needs_cuda, photo, psnr, rms
 
 BLACK, WHITE, GAINS = 4000, 64000, np.array([2, 1, 1.5])
 LIGHT = SRGB_CURVE.decode(photo()[40:232, 130:322] / 255)
@@ -108,3 +108,10 @@ def test_strength_and_grain_leave_noise_in_proportion():
 def test_a_model_for_pictures_is_refused(options):
     with pytest.raises(DenoiseError, match="cannot take a RAW file"):
         cleaned(shot(LIGHT), **options)
+
+
+@needs_cuda
+@pytest.mark.parametrize("pattern", [BAYER, X_TRANS, None])
+def test_cuda_agrees_with_the_cpu(pattern):
+    frame = shot(LIGHT, pattern)
+    assert psnr(*(shown(cleaned(frame, device=name)) for name in ("cpu", "cuda"))) > 50

@@ -26,6 +26,7 @@ from tests.support import (
     ROOT,
     TINY_DRDN,
     TINY_PYRAMID,
+    needs_cuda,
     photo,
     psnr,
     rms,
@@ -354,6 +355,25 @@ def test_the_gpu_recipes_run_and_resume(tmp_path, monkeypatch, path):
     assert train(replace(job, resume=True), print, print).finished
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
+@needs_cuda
 def test_training_on_cuda(cli):
     assert "after 12 steps" in cli("train", "--recipe", "recipe.toml", "--device", "cuda").err
+
+
+@needs_cuda
+def test_training_on_cuda_keeps_the_bits_of_float32(cli, monkeypatch):
+    """SURE's difference and dncnn-photon's first layers are lost in TensorFloat-32."""
+    step, errors = loop.Trainer._step, []
+
+    def checked(*arguments):
+        values, kernels = (
+            torch.rand(8, 64, 64, 64).double(),
+            torch.rand(64, 64, 3, 3).double() - 0.5,
+        )
+        found = torch.conv2d(values.float().cuda(), kernels.float().cuda()).cpu()
+        errors.append((found - torch.conv2d(values, kernels)).abs().max().item())
+        step(*arguments)
+
+    monkeypatch.setattr(loop.Trainer, "_step", checked)
+    cli("train", "--recipe", "recipe.toml", "--steps", 3, "--device", "cuda")
+    assert max(errors) < 3e-4
