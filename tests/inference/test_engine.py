@@ -15,6 +15,7 @@ from denoisecli.images.picture import Frame
 from denoisecli.inference import devices, engine, predict
 from denoisecli.inference.settings import Settings
 from denoisecli.inference.tiles import plan_tiles
+from denoisecli.networks import layers
 from tests.support import (
     TINY_DRDN,
     TINY_PLAIN,
@@ -157,6 +158,13 @@ def test_a_non_finite_result_is_refused(tmp_path):
         denoise(NOISY, model=save_model(tmp_path / "m", TINY_PLAIN, network=network))
 
 
+def use_bfloat16(monkeypatch, halved):
+    """On a CPU where oneDNN has no bfloat16, torch's own convolutions emulate it."""
+    monkeypatch.setattr(devices, "has_fast_bfloat16", lambda _: halved)
+    if halved and not torch.ops.mkldnn._is_mkldnn_bf16_supported():
+        monkeypatch.setattr(layers, "_FUSES", False)
+
+
 @pytest.mark.parametrize("told", [False, True])
 @pytest.mark.parametrize(
     ("dtype", "sigma"), [(np.uint8, 3), (np.uint8, 25), (np.uint16, 1), (np.uint16, 5)]
@@ -167,7 +175,7 @@ def test_bfloat16_costs_under_a_fiftieth_of_a_decibel(monkeypatch, told, dtype, 
     noisy = (clean + np.random.default_rng(0).normal(0, sigma, clean.shape)).clip(0, 255) * unit
     scores = []
     for halved in (False, True):
-        monkeypatch.setattr(devices, "has_fast_bfloat16", lambda _, halved=halved: halved)
+        use_bfloat16(monkeypatch, halved)
         result = denoise(noisy.round().astype(dtype), sigma=sigma if told else None, device="cpu")
         scores.append(psnr(result / unit, clean))
     assert scores[1] > scores[0] - 0.02
@@ -180,7 +188,7 @@ def test_bfloat16_does_not_band_a_16_bit_ramp(monkeypatch, sigma, noise):
     noisy = (ramp + np.random.default_rng(0).normal(0, noise, ramp.shape)).astype(np.uint16)
     columns = []
     for halved in (False, True):
-        monkeypatch.setattr(devices, "has_fast_bfloat16", lambda _, halved=halved: halved)
+        use_bfloat16(monkeypatch, halved)
         columns.append(denoise(noisy, sigma=sigma, device="cpu").mean(axis=(0, 2)))
     assert np.abs(columns[1] - columns[0]).max() < 257 / 10
 
