@@ -167,14 +167,24 @@ class CameraMix:
         return plain_jpeg((target + noise)[window]), plain_jpeg(target[window])
 
     def transplant(self, rng: Generator, size: int) -> NoisyPair:
-        """A camera's own noise, from a flat spot where the reference is exact, on other content."""
-        spots = [self._jpeg_noise(rng, size) for _ in range(3)]
-        noise, _ = min(spots, key=lambda spot: _detail(spot[1]))
+        """A camera's own noise on other content."""
+        noise = self._flat_noise(rng, size)
         target = self.photos.scene(rng, size, sharp=0.1)
         if rng.random() < 0.5:
             noise = noise * 1.2 * processed.by_brightness(rng, target)
         noisy = target + noise * log_uniform(rng, 0.8, 2.8)
         return _saved(rng, noisy, target, plain=0.8) if rng.random() < 0.6 else (noisy, target)
+
+    def saturated(self, rng: Generator, size: int) -> NoisyPair:
+        """A camera's noise on a colour so deep that one channel is clipped at black.
+
+        The target keeps what the clipping adds, as the mean of many shots would.
+        """
+        noise = self._flat_noise(rng, size)
+        gains = rng.permutation([rng.uniform(0, 0.06), rng.uniform(0.3, 0.9), 1])
+        target = self.photos.soft(rng, size) * gains.astype(np.float32)
+        noisy, target = _saved(rng, target + noise * log_uniform(rng, 0.8, 2.8), target, plain=0.8)
+        return noisy, target + blur(noisy - target, 16)
 
     def clean_photo(self, rng: Generator, size: int) -> NoisyPair:
         photo = self.photos.sharp(rng, size, tries=int(rng.choice((1, 1, 3, 6))))
@@ -200,6 +210,11 @@ class CameraMix:
         makers = (graphics.ramp, graphics.pattern, graphics.drawing)
         graphic = makers[weighted_choice(rng, [0.25, 0.25, 0.5])](rng, size)
         return graphic, graphic
+
+    def _flat_noise(self, rng: Generator, size: int) -> np.ndarray:
+        """From a flat spot, where the reference is exact."""
+        spots = [self._jpeg_noise(rng, size) for _ in range(3)]
+        return min(spots, key=lambda spot: _detail(spot[1]))[0]
 
     def _jpeg_noise(self, rng: Generator, size: int) -> NoisyPair:
         """The light flickered between such shots, so a difference in their means is not noise."""
@@ -228,6 +243,7 @@ KINDS: dict[str, Callable[[CameraMix, Generator, int], NoisyPair]] = {
         CameraMix.raw_pair,
         CameraMix.jpeg_pair,
         CameraMix.transplant,
+        CameraMix.saturated,
         CameraMix.clean_photo,
         CameraMix.clean_export,
         CameraMix.clean_grey,

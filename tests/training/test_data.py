@@ -73,6 +73,18 @@ def test_the_sensors_target_keeps_what_clipping_adds_to_black():
     assert 1 < noisy / target < 1.35
 
 
+def test_a_saturated_colours_target_keeps_what_clipping_adds_to_black(tmp_path):
+    store, rng = Store(tmp_path), np.random.default_rng(0)
+    photos = [store.add([scene], LEVELS) for scene in scenes()]
+    pairs = [store.add([with_noise(scene, 5), scene], LEVELS) for scene in scenes()]
+    mix = CameraMix(Photos([photos], [1]), pairs, pairs, {"saturated": 1})
+    noisy, target = 255 * np.mean(
+        [mix.saturated(rng, 64) for _ in range(20)], axis=(2, 3)
+    ).swapaxes(0, 1)
+    assert noisy.min(axis=1).max() < 20
+    assert np.abs(noisy - target).max() < 0.2
+
+
 def test_patches_fall_on_the_jpeg_grid_and_off_it(monkeypatch):
     rows = np.indices((56, 56, 3))[0] // 8 / np.float32(8)
     monkeypatch.setitem(KINDS, "blocks", lambda *_: (rows, rows))
