@@ -122,12 +122,13 @@ def test_a_camera_jpeg_keeps_its_mean_colour(shared):
         (["--clean", "cbsd68", "--sigma", 25, "--clip", "--model", "drdn"], 30.75),
         (["polyu100"], 38.58),
         (["sidd160"], 38.42),
-        (["sidd160", "--model", "drdn-large"], 38.49),
+        (["sidd160", "--model", "drdn-large"], 38.5),
         (["wild/colour-blotches"], 31.32),
         (["wild/few-photons-in-green"], 36.19),
         (["wild/hot-pixels"], 37.63),
-        (["wild/colour-blotches", "--model", "drdn-large"], 31.42),
-        (["wild/enlarged", "--model", "drdn-large"], 34.42),
+        (["wild/colour-blotches", "--model", "drdn-large"], 31.86),
+        (["wild/film-grain", "--model", "drdn-large"], 28.16),
+        (["wild/enlarged", "--model", "drdn-large"], 34.49),
     ],
 )
 def test_the_scores(cli, shared, monkeypatch, options, least):
