@@ -19,6 +19,13 @@ from tests.support import ROOT, save_image, scenes, with_noise
 LEVELS = (0, 255)
 
 
+def camera_mix(folder, kind):
+    store = Store(folder)
+    photos = [store.add([scene], LEVELS) for scene in scenes()]
+    pairs = [store.add([with_noise(scene, 5), scene], LEVELS) for scene in scenes()]
+    return CameraMix(Photos([photos], [1]), pairs, pairs, {kind: 1})
+
+
 def test_images_beyond_the_budget_go_to_disk_and_crop_alike(tmp_path):
     store, image = Store(tmp_path, budget=scenes()[0].nbytes), scenes()[0]
     held, spilled = store.add([image], LEVELS), store.add([image], LEVELS)
@@ -53,10 +60,7 @@ def test_simulated_references_keep_their_noise_and_not_the_clean_image(tmp_path)
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_camera_mix(tmp_path, kind):
-    store = Store(tmp_path)
-    photos = [store.add([scene], LEVELS) for scene in scenes()]
-    pairs = [store.add([with_noise(scene, 5), scene], LEVELS) for scene in scenes()]
-    mix, rng = CameraMix(Photos([photos], [1]), pairs, pairs, {kind: 1}), np.random.default_rng(0)
+    mix, rng = camera_mix(tmp_path, kind), np.random.default_rng(0)
     drawn = np.stack([mix.draw(rng, 48)[0] for _ in range(40)])
     assert drawn.shape == (40, 2, 48, 48, 3)
     assert 0 <= drawn.min() < drawn.max() <= 1
@@ -74,10 +78,7 @@ def test_the_sensors_target_keeps_what_clipping_adds_to_black():
 
 
 def test_a_saturated_colours_target_keeps_what_clipping_adds_to_black(tmp_path):
-    store, rng = Store(tmp_path), np.random.default_rng(0)
-    photos = [store.add([scene], LEVELS) for scene in scenes()]
-    pairs = [store.add([with_noise(scene, 5), scene], LEVELS) for scene in scenes()]
-    mix = CameraMix(Photos([photos], [1]), pairs, pairs, {"saturated": 1})
+    mix, rng = camera_mix(tmp_path, "saturated"), np.random.default_rng(0)
     noisy, target = 255 * np.mean(
         [mix.saturated(rng, 64) for _ in range(20)], axis=(2, 3)
     ).swapaxes(0, 1)
