@@ -11,6 +11,7 @@ import argparse
 import contextlib
 import io
 import json
+import re
 import shutil
 import tempfile
 from pathlib import Path
@@ -134,8 +135,9 @@ def table_3():
 
 
 def gates():
-    """The shipped DRDN's shape, loss and data, on a short schedule."""
-    common = (ROOT / "weights/drdn/recipe.toml").read_text().split("[[stages]]")[0]
+    """The preset's own shape with the shipped DRDN's loss and data, on a short schedule."""
+    shipped = (ROOT / "weights/drdn/recipe.toml").read_text().split("[[stages]]")[0]
+    common = re.sub("architecture = .*", "architecture = { boost = true }", shipped)
     recipe, options = common + THREE_STAGES, ("--data", DATA / "train", "--steps")
     ungated = recipe.replace("{ boost = true", "{ gated = false, boost = true")
     reinforce = common + '[[stages]]\nrate = [0.1, 0]\ngates = "reinforce"\nalpha = 0.3'

@@ -77,7 +77,7 @@ def test_training_a_module_leaves_the_next_one_as_shipped():
         ("drdn", (3, 8, 8), {}, "N x C x H x W"),
         ("drdn", (1, 8, 8, 3), {}, "8 channels"),
         ("drdn", (1, 3, 8, 8), {"route": [1]}, "this route has 1"),
-        ("drdn", (1, 3, 8, 8), {"route": [0] * 8}, "always runs"),
+        ("drdn", (1, 3, 8, 8), {"route": [0] * 9}, "always runs"),
     ],
 )
 def test_wrong_arguments(name, shape, options, words):

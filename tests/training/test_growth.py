@@ -12,6 +12,7 @@ from denoisecli.training.growth import inherit
 from tests.support import photo, with_noise
 
 WIDER = {"widths": (40, 72, 136)}
+WIDER_DRDN = {"widths": (40, 72, 136, 168)}
 DEEPER = {"blocks": (3, 2, 4, 2, 3)}
 FOUR_SCALES = {"widths": (32, 64, 128, 48), "blocks": (2, 2, 3, 1, 1, 2, 2)}
 
@@ -35,9 +36,9 @@ def noisy():
         ("dncnn-esure", WIDER),
         ("dncnn-esure", DEEPER),
         ("dncnn-esure", FOUR_SCALES),
-        ("drdn", WIDER | {"growths": (40,) * 5}),
-        ("drdn", DEEPER),
-        ("drdn", FOUR_SCALES | {"growths": (32,) * 7}),
+        ("drdn", WIDER_DRDN | {"growths": (72,) * 7}),
+        ("drdn", {"blocks": (3, 2, 4, 2, 1, 2, 3)}),
+        ("drdn", {"widths": (32, 64, 128, 160, 48), "growths": (64,) * 9, "blocks": (2,) * 9}),
     ],
 )
 def test_a_grown_network_starts_with_the_result_of_the_small_one(name, changes):
@@ -58,7 +59,7 @@ def test_every_layer_of_a_grown_network_can_learn():
 
 
 def test_a_wider_network_keeps_its_gates():
-    large, small = grown("drdn", **WIDER)
+    large, small = grown("drdn", **WIDER_DRDN)
     gatings = Gating(0.5), Gating(0.5)
     for network, gating in zip((large, small), gatings, strict=True):
         network(noisy(), None, gating)
