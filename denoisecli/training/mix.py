@@ -30,6 +30,10 @@ from denoisecli.training.sample import Sample
 from denoisecli.training.store import Item
 
 _GREY_SHARE = 0.11
+_COARSE_MIX: dict[str, float] = {"film": 3, "blotches": 2}
+_COARSE_SHARE = 0.5
+"""Of the samples at full boost, those with coarse noise and no mottle. Without them, a network
+learns that a higher strength means mottle, and leaves more of any other grain."""
 _JPEG_GRID = 16
 _BORDER = 8
 """Patches are made this much larger and then cut, which puts their grids at every phase."""
@@ -54,9 +58,12 @@ class CameraMix:
             raise UsageError(f"the mix has no {min(unknown)!r}; it has {', '.join(KINDS)}")
 
     def draw(self, rng: Generator, size: int) -> Sample:
-        kind = list(self.mix)[weighted_choice(rng, list(self.mix.values()))]
+        boost = draw_boost(rng, self.boosted)
+        is_coarse = rng.random() < _COARSE_SHARE * boost
+        mix = _COARSE_MIX if is_coarse else self.mix
+        kind = list(mix)[weighted_choice(rng, list(mix.values()))]
         pair = _cut(rng, KINDS[kind](self, rng, size + _BORDER), size)
-        if boost := draw_boost(rng, self.boosted):
+        if boost and not is_coarse:
             pair[0] = with_mottle(rng, pair[0], pair[1], boost).clip(0, 1)
         if rng.random() < _GREY_SHARE:
             pair = (pair @ LUMA)[..., None].repeat(3, axis=3)

@@ -56,6 +56,14 @@ def test_full_strength_removes_mottle_and_keeps_edges():
     assert np.diff(full[:, 79:81], axis=1).mean() > 0.95 * np.diff(usual[:, 79:81], axis=1).mean()
 
 
+def test_more_strength_removes_more_film_grain():
+    sharp = photo("gravel")[:192, :192, None] * np.array([0.5, 0.45, 0.4])
+    grain = cv2.GaussianBlur(np.random.default_rng(0).normal(0, 35, (192, 192)), (0, 0), 1.2)
+    noisy = with_noise(sharp + grain[..., None], 1)
+    removed = [rms(denoise(noisy, strength=each), noisy) for each in (0.5, 0.75, 1)]
+    assert (np.diff(removed) > 0).all()
+
+
 def test_strength_scales_the_sigma():
     noisy = with_noise(CLEAN, 20)
     assert np.array_equal(denoise(noisy, sigma=20, strength=0.25), denoise(noisy, sigma=10))
