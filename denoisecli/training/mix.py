@@ -30,10 +30,10 @@ from denoisecli.training.sample import Sample
 from denoisecli.training.store import Item
 
 _GREY_SHARE = 0.11
-_COARSE_MIX: dict[str, float] = {"film": 3, "blotches": 2}
-_COARSE_SHARE = 0.5
-"""Of the samples at full boost, those with coarse noise and no mottle. Without them, a network
-learns that a higher strength means mottle, and leaves more of any other grain."""
+_DOUBTFUL_MIX = {"film": 3.0, "blotches": 2, "banding": 1, "transplant": 2, "jpeg_pair": 2}
+_DOUBTFUL_SHARE = 0.35
+"""Of the samples at full boost, those with coarse or faint noise and no mottle. Without them, a
+network learns that a higher strength means mottle, and leaves more of any other grain."""
 _JPEG_GRID = 16
 _BORDER = 8
 """Patches are made this much larger and then cut, which puts their grids at every phase."""
@@ -59,11 +59,11 @@ class CameraMix:
 
     def draw(self, rng: Generator, size: int) -> Sample:
         boost = draw_boost(rng, self.boosted)
-        is_coarse = rng.random() < _COARSE_SHARE * boost
-        mix = _COARSE_MIX if is_coarse else self.mix
+        is_doubtful = rng.random() < _DOUBTFUL_SHARE * boost
+        mix = _DOUBTFUL_MIX if is_doubtful else self.mix
         kind = list(mix)[weighted_choice(rng, list(mix.values()))]
         pair = _cut(rng, KINDS[kind](self, rng, size + _BORDER), size)
-        if boost and not is_coarse:
+        if boost and not is_doubtful:
             pair[0] = with_mottle(rng, pair[0], pair[1], boost).clip(0, 1)
         if rng.random() < _GREY_SHARE:
             pair = (pair @ LUMA)[..., None].repeat(3, axis=3)

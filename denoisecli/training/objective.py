@@ -18,6 +18,11 @@ DEFAULT_THRESHOLD = 0.5
 _MEAN_SIDE = 48
 _ERROR_FLOOR = 1.5 / 255
 """Under a relative balance, errors below this matter less and less."""
+_OPENING = 0.55
+"""How far the full boost lowers the gates' threshold."""
+_LEAST_GAIN = 0.25 / 255
+"""What the full boost should add to the root mean square of the noise removed, at the least."""
+_ROUNDING = 0.3 / 255
 
 
 @dataclass(frozen=True)
@@ -42,36 +47,39 @@ class Objective(nn.Module):
     def errors(
         self, batch: Batch, route: Gating | None, rng: torch.Generator, loss: Loss
     ) -> tuple[Tensor, Tensor]:
-        """The mean error of each sample, and the denoised batch."""
+        """The mean error of each sample, and the noise that the network found."""
         # The difference between two passes is smaller than bfloat16's rounding.
         low_precision = self.low_precision and loss not in TWO_PASS_LOSSES
         condition = batch.sigma if self.takes_sigma else batch.boost
         condition = None if condition is None else condition.flatten()
-        results: list[Tensor] = []
+        found: list[Tensor] = []
 
         def denoise(noisy: Tensor) -> Tensor:
             # A second pass repeats the first one's decisions.
             taken = route.replay() if route and route.decisions else route
             with torch.autocast(noisy.device.type, torch.bfloat16, enabled=low_precision):
                 noise: Tensor = self.network(noisy, condition, taken)
-            results.append(batch.show(noisy[:, : noise.shape[1]] - noise))
-            return results[-1]
+            found.append(noise)
+            return batch.show(noisy[:, : noise.shape[1]] - noise)
 
         errors = LOSSES[loss](denoise, batch, rng)
         if self.clipped_targets:
             usable = unclipped_regions(batch.target, batch.sigma)
             errors = errors * usable / usable.mean().clamp(min=1e-3)
-        return errors.mean(dim=(1, 2, 3)), results[0]
+        return errors.mean(dim=(1, 2, 3)), found[0]
 
     def forward(
         self, batch: Batch, stage: Stage, step: int, alpha: float, rng: torch.Generator
     ) -> Outcome:
         gating = self._gating(batch, stage, step, rng)
-        errors, result = self.errors(batch, gating, rng, self.recipe.loss)
+        errors, noise = self.errors(batch, gating, rng, self.recipe.loss)
         if self.recipe.mean_weight:
+            result = batch.show(batch.picture - noise)
             shifts = functional.avg_pool2d(result - batch.target, _MEAN_SIDE, ceil_mode=True)
             errors = errors + self.recipe.mean_weight * shifts.square().mean(dim=(1, 2, 3))
         losses = self._balanced(errors, batch)
+        if self.recipe.order_weight and batch.boost is not None:
+            losses = losses + self.recipe.order_weight * self._shortfalls(batch, noise, gating, rng)
         if gating is None:
             return Outcome(losses.mean(), errors.mean().item(), None)
 
@@ -85,6 +93,28 @@ class Objective(nn.Module):
         skip_ratio = (probabilities <= DEFAULT_THRESHOLD).float().mean().item()
         return Outcome(losses.mean(), errors.mean().item(), skip_ratio)
 
+    def _shortfalls(
+        self, batch: Batch, noise: Tensor, gating: Gating | None, rng: torch.Generator
+    ) -> Tensor:
+        """For each sample, the share by which `noise` fails to exceed a lower strength's.
+
+        The two strengths run different blocks, so nothing else keeps their results in order.
+        """
+        assert batch.boost is not None
+        boost = batch.boost.flatten()
+        chosen = boost > 0
+        # About a third are compared with the default strength itself.
+        drop = boost * (1.4 * uniform(boost, rng)).clamp(max=1)
+        if gating is not None:
+            raised = gating.threshold + _OPENING * drop
+            gating = Gating(raised[..., chosen], straight_through=False)
+        # Without a gradient through this pass, every strength would learn to remove too much.
+        with torch.autocast(noise.device.type, torch.bfloat16, enabled=self.low_precision):
+            weaker = self.network(batch.noisy[chosen], (boost - drop)[chosen], gating)
+        least = _size(weaker) + _LEAST_GAIN * drop[chosen]
+        shortfalls = (1 - _size(noise[chosen]) / least).relu()
+        return torch.zeros_like(boost).masked_scatter(chosen, shortfalls)
+
     def _gating(self, batch: Batch, stage: Stage, step: int, rng: torch.Generator) -> Gating | None:
         if stage.gates == "open" or not self.network.gate_count:
             return None
@@ -94,7 +124,7 @@ class Objective(nn.Module):
             draws = uniform(samples.expand(self.network.gate_count, -1), rng)
             return Gating(draws, straight_through=False)
         # A higher strength lowers the threshold, so its samples must meet the blocks that it opens.
-        lowered = 0 if batch.boost is None else 0.55 * batch.boost.flatten()
+        lowered = 0 if batch.boost is None else _OPENING * batch.boost.flatten()
         share = stage.random_thresholds
         if int((step + 1) * share) > int(step * share):
             # Some open every gate, so that no block goes untrained, and some close them all.
@@ -126,6 +156,11 @@ class Objective(nn.Module):
             255 * (batch.show(batch.picture) - batch.target).square().mean(dim=(1, 2, 3)).sqrt()
         )
         return (levels + 1).rsqrt()
+
+
+def _size(noise: Tensor) -> Tensor:
+    """Each sample's root mean square, with what rounding to 8 bits would add."""
+    return (noise.square().mean(dim=(1, 2, 3)) + _ROUNDING**2).sqrt()
 
 
 def _reinforce(

@@ -145,6 +145,8 @@ class Recipe(Section, frozen=True, kw_only=True):
     """Evens out samples: divides each error by its sigma, or takes its logarithm or fourth root."""
     mean_weight: NonNegative = 0
     """Adds this many times the squared error of each patch's local means, against colour shifts."""
+    order_weight: NonNegative = 0
+    """The weight of a penalty on boosted samples from which a lower strength would remove more."""
     adam_rate: Positive = 1e-3
     muon_rate: NonNegative = 0
     """Above 0, Muon takes over the hidden convolutions from Adam."""

@@ -31,3 +31,22 @@ def test_a_weight_on_the_means_keeps_both_passes_of_sure():
         batch, rng = Batch(noisy, noisy, sigma, sigma), torch.Generator().manual_seed(0)
         errors.append(objective(batch, Stage(), 0, 0, rng).error)
     assert errors[1] == pytest.approx(errors[0])
+
+
+@pytest.mark.parametrize("gates", ["open", "free", "reinforce"])
+@pytest.mark.parametrize(("slope", "is_penalised"), [(0.5, False), (0, True), (-0.5, True)])
+def test_a_higher_strength_is_made_to_remove_more(monkeypatch, gates, slope, is_penalised):
+    network, zeros = random_network(TINY_DRDN), torch.zeros(3, 1, 1, 1)
+    find_noise = network.find_noise
+
+    def in_proportion(noisy, boost, *rest):
+        return 0 * find_noise(noisy, boost, *rest) + 0.05 * (1 + slope * boost.view(-1, 1, 1, 1))
+
+    monkeypatch.setattr(network, "find_noise", in_proportion)
+    boost, data = torch.tensor([0, 0.4, 1]).view_as(zeros), Pairs(folders=["x"])
+    batch, losses = Batch(*torch.rand(2, 3, 3, 32, 32), zeros, zeros, boost=boost), []
+    for weight in (0, 1):
+        recipe = Recipe(data=data, loss="mse", start="x", steps=1, order_weight=weight)
+        objective, rng = Objective(network, recipe, False), torch.Generator().manual_seed(0)
+        losses.append(objective(batch, Stage(gates=gates), 0, 0, rng).loss.item())
+    assert (losses[1] > losses[0]) == is_penalised
