@@ -48,16 +48,17 @@ def _store(image: Prepared, values: Tensor, core: Region) -> None:
     """Undo what `prepare` did, and bring 1 x C x H x W values into the result's type."""
     assert image.encoding is not None
     out = image.result[core]
-    if image.is_ink:
-        values = image.white - values
     if image.cover is not None:
         values = values.clamp_(max=image.white if out.dtype.kind == "u" else np.inf)
         values = values * to_tensor(image.cover[core], values.device)
+    if out.dtype.kind != "f":
+        values = _diffused(values) if image.encoding.conserved else values.round_()
+    if image.is_ink:  # After the rounding, as the subtraction could move a value onto a tie.
+        values = image.white - values
     if out.dtype.kind == "f":
         limits = np.finfo(out.dtype if out.itemsize <= values.element_size() else np.float32)
         values = values.clamp_(float(limits.min), float(limits.max))
     else:
-        values = _diffused(values) if image.encoding.conserved else values.round_()
         lowest, highest = np.iinfo(out.dtype).min, image.limit or np.iinfo(out.dtype).max
         # The largest 64-bit integers round up on their way to a float.
         highest = np.nextafter(float(highest), 0) if highest > 2**53 else highest
