@@ -1,4 +1,5 @@
 import json
+import os
 import signal
 from dataclasses import dataclass
 
@@ -13,6 +14,11 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile("quick", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("quick")
+
+
+def pytest_xdist_setupnodes():
+    """The tests run in several processes, whose threads would otherwise fight over the cores."""
+    os.environ["OMP_NUM_THREADS"] = "1"
 
 
 @dataclass

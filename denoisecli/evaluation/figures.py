@@ -69,7 +69,7 @@ def feature_maps(network: DRDN, noisy: np.ndarray) -> bytes:
 
 def _tensor(image: np.ndarray, network: DRDN) -> torch.Tensor:
     """Padded to the least size that the gates can look at."""
-    padding = [(0, max(0, 3 * network.stride - side)) for side in image.shape[:2]]
+    padding = [(0, max(0, 3 * network.pyramid.stride - side)) for side in image.shape[:2]]
     return torch.from_numpy(np.pad(image, [*padding, (0, 0)], "symmetric")).permute(2, 0, 1)[None]
 
 

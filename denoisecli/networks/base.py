@@ -117,5 +117,11 @@ def cells_around(pixels: slice, cell: int, reach: int) -> slice:
     return slice(max(pixels.start // cell - reach, 0), -(-pixels.stop // cell) + reach)
 
 
+def pixels_around(pixels: slice, cell: int, reach: int) -> slice:
+    """The pixels of those cells."""
+    cells = cells_around(pixels, cell, reach)
+    return slice(cell * cells.start, cell * cells.stop)
+
+
 def shifted(span: slice, step: int) -> slice:
     return slice(span.start + step, span.stop + step)

@@ -88,6 +88,7 @@ class DRDNConfig:
     Without `gated_ends`, the first and last blocks have no gates and always run.
     With `mosaic`, two more input channels mark the sites that measured red and blue.
     With `boost`, a number from 0 to 1 tells the network to count more of what is doubtful as noise.
+    With `stripes`, a small network takes banding out before the pyramid sees the picture.
     """
 
     channels: int = 3
@@ -104,6 +105,7 @@ class DRDNConfig:
     scaled_skips: bool = False
     mosaic: bool = False
     boost: bool = False
+    stripes: bool = False
     kind: Literal["drdn"] = "drdn"
 
     def __post_init__(self) -> None:
@@ -114,6 +116,8 @@ class DRDNConfig:
             raise ValueError("a stage cannot have a negative number of blocks")
         if self.global_fusion and not all(self.blocks):
             raise ValueError("a global fusion needs a block in every stage")
+        if self.stripes and self.mosaic:
+            raise ValueError("`stripes` is for pictures, and cannot go with `mosaic`")
 
 
 Config = PlainConfig | PyramidConfig | PhotonConfig | DRDNConfig

@@ -1,5 +1,6 @@
 """The dynamic residual dense network."""
 
+import math
 from functools import partial
 from itertools import accumulate, pairwise
 from typing import cast
@@ -7,7 +8,8 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 
-from denoisecli.networks.base import Network, Region
+from denoisecli.networks import stripes
+from denoisecli.networks.base import Network, Region, pixels_around, shifted
 from denoisecli.networks.config import DRDNConfig
 from denoisecli.networks.gate import Gates, Gating, Route
 from denoisecli.networks.layers import Conv
@@ -80,6 +82,7 @@ class DRDN(Network):
         self.gated_blocks = range(ends, len(self.blocks) - ends) if config.gated else ()
         gate_widths = [widths[block_scales[block]] for block in self.gated_blocks]
         self.gates = Gates(gate_widths, config.energy_gates) if config.gated else None
+        self.stripes = stripes.StripeFinder(config.channels) if config.stripes else None
 
         costs = [
             sum(weight.numel() for weight in block.parameters()) / 4**scale
@@ -88,18 +91,29 @@ class DRDN(Network):
         self.block_costs = tuple(cost / sum(costs) for cost in costs)
         self.gate_count = len(self.blocks) if config.gated else 0
         self.first_blocks = [0, *accumulate(config.blocks)]
-        self.stride = self.pyramid.stride
+        self.stride = math.lcm(self.pyramid.stride, stripes.CELL if config.stripes else 1)
 
     def margin(self, route: Route | None = None) -> int:
-        return self.pyramid.margin(self._depths(route))
+        margin = self.pyramid.margin(self._depths(route))
+        if self.stripes is None:
+            return margin
+        return stripes.CELL * math.ceil(margin / stripes.CELL) + stripes.REACH
 
     def find_noise(
         self, noisy: Tensor, condition: Tensor | None, route: Route | Gating | None, wanted: Region
     ) -> Tensor:
         depths = self._depths(None if isinstance(route, Gating) else route)
         stage = partial(self._stage, route=route, boost=condition if self.boosts else None)
-        noise: Tensor = self.pyramid(self.pyramid.embed(noisy), stage, depths, wanted)
-        return noise
+        if self.stripes is None:
+            return self.pyramid(self.pyramid.embed(noisy), stage, depths, wanted)
+        # The pyramid reads only its own, smaller margin.
+        cell = self.pyramid.stride
+        reach = math.ceil(self.pyramid.margin(depths) / cell)
+        rows, columns = (pixels_around(span, cell, reach) for span in wanted)
+        found = self.stripes(noisy)
+        features = self.pyramid.embed(noisy[..., rows, columns] - found[..., rows, columns])
+        inner = shifted(wanted[0], -rows.start), shifted(wanted[1], -columns.start)
+        return self.pyramid(features, stage, depths, inner) + found[..., *wanted]
 
     def _depths(self, route: Route | None) -> list[int]:
         runs = route or [True] * len(self.blocks)

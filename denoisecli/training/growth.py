@@ -74,6 +74,8 @@ def _inherit_drdn(large: DRDN, small: DRDN) -> None:
     stages = _stage_places(large.config.blocks, small.config.blocks)
     for boost, stage in zip(small.boosts, stages, strict=False):
         _corner(large.boosts[stage], boost).copy_(boost)
+    if large.stripes and small.stripes:
+        large.stripes.load_state_dict(small.stripes.state_dict())
     if large.gates and small.gates:
         moves = [
             (large.gated_blocks.index(places[block]), gate)

@@ -116,7 +116,7 @@ def make_optimisers(
     others: list[nn.Parameter] = []
     for name, parameter in network.named_parameters():
         parts = set(name.split("."))
-        if parameter.ndim != 4 or "gates" in parts:
+        if parameter.ndim != 4 or parts & {"gates", "stripes"}:
             others.append(parameter)
         elif parts & {"head", "coarse_heads", "neighbour_head", "tail"}:
             (outer if recipe.soap_rate else others).append(parameter)

@@ -20,8 +20,9 @@ onnxruntime = pytest.importorskip("onnxruntime")
         (replace(TINY_PLAIN, channels=1, conditioned=True), None, {"sigma": 25}),
         (TINY_PHOTON, None, {}),
         (TINY_RAW, "1011", {}),
+        (replace(TINY_DRDN, stripes=True), "0000", {}),
     ],
-    ids=["dncnn", "plain", "photon", "raw-drdn"],
+    ids=["dncnn", "plain", "photon", "raw-drdn", "stripes"],
 )
 def test_onnx_runtime_agrees_with_torch_at_any_size(tmp_path, monkeypatch, config, route, options):
     # With pytest's handlers on this log, torch spends much of the test describing its tracing.

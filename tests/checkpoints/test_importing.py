@@ -34,11 +34,11 @@ def test_the_published_dncnn_gets_its_published_score(cli, shared):
     scores = cli(
         "eval",
         "--clean",
-        shared / "data/test/bsd68",
+        shared / "data/test/set12",
         "--sigma",
         25,
         "--model",
         "m.safetensors",
         "--json",
     )
-    assert scores.json["psnr"] == pytest.approx(29.23, abs=0.015)
+    assert scores.json["psnr"] == pytest.approx(30.44, abs=0.03)

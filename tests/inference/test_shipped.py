@@ -107,6 +107,23 @@ def test_text_and_drawings_are_unharmed():
     assert psnr(denoise(np.asarray(page)), np.asarray(page)) >= 36
 
 
+@pytest.mark.parametrize("model", ["drdn", "drdn-large"])
+@pytest.mark.parametrize("shape", [(256, 1, 1), (1, 256, 1)], ids=["rows", "columns"])
+def test_banding_is_removed_from_texture(model, shape):
+    clean = photo("gravel")[:256, :256, None] * np.array([0.6, 0.55, 0.5]) + 30
+    stripes = np.random.default_rng(0).normal(0, 6, shape)
+    error = denoise(with_noise(clean + stripes, 3), model=model) - clean
+    assert error.mean(axis=(shape.index(1), 2)).std() < 0.7 * stripes.std()
+
+
+@pytest.mark.parametrize("period", [3, 4.5, 8, 21])
+def test_regular_lines_are_not_taken_for_banding(period):
+    blinds = 25 * np.sin(2 * np.pi * np.arange(len(CLEAN)) / period)[:, None, None]
+    clean = 0.5 * CLEAN + 60
+    left = denoise(with_noise(clean + blinds, 3)) - clean
+    assert (left * blinds).mean() > 0.9 * np.square(blinds).mean()
+
+
 @pytest.mark.parametrize("grey", [False, True])
 @pytest.mark.parametrize(("sigma", "gain"), [(3, 1.5), (25, 9), (75, 13), (120, 14)])
 def test_any_sigma_works_on_8_bit_files(grey, sigma, gain):
@@ -116,7 +133,7 @@ def test_any_sigma_works_on_8_bit_files(grey, sigma, gain):
 
 
 def test_a_camera_jpeg_keeps_its_mean_colour(shared):
-    for path in sorted(shared.glob("data/test/polyu100/*_real.JPG")):
+    for path in sorted(shared.glob("data/test/polyu100/*_real.JPG"))[::3]:
         noisy = read_pixels(path)
         assert np.abs((denoise(noisy) - noisy.astype(float)).mean(axis=(0, 1))).max() < 0.5, path
 

@@ -64,6 +64,7 @@ def test_the_margin_is_exactly_the_reach(config, route):
         PRESETS["dncnn-compact"],
         PRESETS["drdn-compact"],
         replace(TINY_DRDN, outer_convs=True, block_convs=3),
+        replace(TINY_DRDN, stripes=True),
     ],
 )
 @pytest.mark.parametrize("wanted", [np.s_[0:20, 101:163], np.s_[75:181, 0:203], np.s_[88:96, 5:6]])
@@ -75,6 +76,24 @@ def test_fused_and_cropped_inference_equals_the_plain_pass(config, wanted):
         lean = network(image, SIGMA, wanted=wanted)
     tolerance = 1e-4 * plain.abs().max().item()
     torch.testing.assert_close(lean, plain[..., *wanted], rtol=0, atol=tolerance)
+
+
+def test_the_margin_covers_the_stripe_finders_reach():
+    network = random_network(replace(TINY_DRDN, stripes=True))
+    image = torch.rand(1, 3, 576, 576, requires_grad=True)
+    network(image)[..., 256:320, 256:320].square().sum().backward()
+    reached = image.grad.abs().sum(dim=(0, 1)).nonzero()
+    assert 256 - reached.min() == reached.max() + 1 - 320 == network.margin()
+
+
+def test_rows_and_columns_get_the_same_stripes():
+    finder, image = (
+        random_network(replace(TINY_DRDN, stripes=True)).stripes,
+        torch.rand(2, 3, 70, 150),
+    )
+    stripes = finder(image)
+    assert stripes.any()
+    torch.testing.assert_close(finder(image.mT).mT, stripes)
 
 
 def test_each_image_of_a_batch_runs_only_its_own_blocks():

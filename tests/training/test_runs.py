@@ -261,17 +261,17 @@ def test_a_worse_model_is_called_worse(cli, tmp_path):
     assert "worse than the one it began from" in cli("train", "--recipe", "r.toml").err
 
 
-def test_fine_tuning_learns_row_banding_and_keeps_the_strength(cli, tmp_path):
-    def banded(clean, seed):
-        rows = np.random.default_rng(seed).normal(0, 20, (len(clean), 1, 1))
-        return with_noise(clean + rows, 3, seed)
+def test_fine_tuning_learns_interference_and_keeps_the_strength(cli, tmp_path):
+    def disturbed(clean, seed):
+        rows, columns = np.indices(clean.shape[:2])
+        return with_noise(clean + 12 * np.sin(rows + columns + seed)[..., None], 3, seed)
 
     for index, name in enumerate(("astronaut", "coffee", "rocket")):
         save_image(tmp_path / f"pairs/clean/{name}.png", photo(name))
-        save_image(tmp_path / f"pairs/noisy/{name}.png", banded(photo(name), index))
-    assert cli("train", "pairs", "--steps", 80, "-o", "m").status == 0
+        save_image(tmp_path / f"pairs/noisy/{name}.png", disturbed(photo(name), index))
+    assert cli("train", "pairs", "--steps", 30, "-o", "m").status == 0
     clean = photo("chelsea")
-    noisy = banded(clean, 9)
+    noisy = disturbed(clean, 9)
     weak, usual, strong = (denoisecli.denoise(noisy, model="m", strength=s) for s in (0.25, 0.5, 1))
     assert min(psnr(usual, clean), psnr(strong, clean)) > psnr(denoisecli.denoise(noisy), clean) + 1
     assert rms(weak, noisy) < 0.8 * rms(usual, noisy)

@@ -20,4 +20,7 @@ def banding(rng: Generator, clean: np.ndarray) -> NoisyPair:
     noise = stripes(rng, clean.shape, rng.choice((1, 1, 3))) * level
     if rng.random() < 0.25:
         noise = noise + stripes(rng, clean.shape) * (level * rng.random())
+    if rng.random() < 0.3:
+        # A tone curve stretches the sensor's offsets in the shadows, and white hides them.
+        noise = noise * (2.5 * clean + 0.2) ** -rng.uniform(0, 0.8) * (12 * (1 - clean)).clip(0, 1)
     return clean + noise + normal(rng, clean.shape) * (level * log_uniform(rng, 0.3, 2.5)), clean
