@@ -116,8 +116,8 @@ class DRDNConfig:
             raise ValueError("a stage cannot have a negative number of blocks")
         if self.global_fusion and not all(self.blocks):
             raise ValueError("a global fusion needs a block in every stage")
-        if self.stripes and self.mosaic:
-            raise ValueError("`stripes` is for pictures, and cannot go with `mosaic`")
+        if self.stripes and (self.mosaic or self.channels != 3):
+            raise ValueError("`stripes` needs three channels, and cannot go with `mosaic`")
 
 
 Config = PlainConfig | PyramidConfig | PhotonConfig | DRDNConfig

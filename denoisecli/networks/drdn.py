@@ -110,6 +110,8 @@ class DRDN(Network):
         cell = self.pyramid.stride
         reach = math.ceil(self.pyramid.margin(depths) / cell)
         rows, columns = (pixels_around(span, cell, reach) for span in wanted)
+        if torch.compiler.is_exporting():  # All is wanted, and a symbolic crop is slow to trace.
+            rows, columns = wanted
         found = self.stripes(noisy)
         features = self.pyramid.embed(noisy[..., rows, columns] - found[..., rows, columns])
         inner = shifted(wanted[0], -rows.start), shifted(wanted[1], -columns.start)

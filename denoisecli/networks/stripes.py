@@ -66,6 +66,12 @@ class StripeFinder(nn.Module):
         self.output = _across(_FILTERS, channels, 1, bias=False)
         nn.init.zeros_(self.output.weight)
         nn.init.constant_(self.gains[-2].get_parameter("bias"), 0.5)
+        if not self.spectrum.weight.is_meta:
+            self.spectrum.weight.detach().mul_(0.1).add_(_band_passes(*self.spectrum.weight.shape))
+
+    @property
+    def is_new(self) -> bool:
+        return not self.output.weight.any()
 
     def forward(self, pixels: Tensor) -> Tensor:
         """The stripes in N x C x H x W pixels."""
@@ -80,7 +86,8 @@ class StripeFinder(nn.Module):
             rows = self.offsets(along_rows.transpose(1, 2)).transpose(1, 2).contiguous()
             stripes = (rows @ fill).flatten(2).unflatten(1, (-1, CELL))
             stripes += self.offsets(along_columns).flatten(2)[:, :, None]
-        return stripes.view(padded.shape)[:, :height, :width].permute(0, 3, 1, 2)
+        whole_cells = stripes.view(padded.shape).permute(0, 3, 1, 2)
+        return whole_cells.narrow(2, 0, height).narrow(3, 0, width)
 
     def offsets(self, means: Tensor) -> Tensor:
         """The offset of each line in each cell, from their means: N x cells x lines x C."""
@@ -103,6 +110,14 @@ class StripeFinder(nn.Module):
         gains = functional.interpolate(gains, scale_factor=(1, _GROUP))
         found: Tensor = self.output(filtered * gains)
         return found.permute(0, 2, 3, 1).float() / _STEP_GAIN
+
+
+def _band_passes(count: int, channels: int, _: int, taps: int) -> Tensor:
+    """Windowed cosines at evenly spaced frequencies. The last three are left for colour."""
+    frequencies = torch.linspace(0.17, 3.07, count - 3)[:, None]
+    waves = (frequencies * (torch.arange(taps) - taps // 2)).cos() / (frequencies + 0.3)
+    window = 0.12 * torch.hann_window(taps + 2, periodic=False)[1:-1]
+    return functional.pad(waves * window, (0, 0, 0, 3))[:, None, None].expand(-1, channels, 1, -1)
 
 
 def _sum_nearby(values: Tensor) -> Tensor:

@@ -115,8 +115,10 @@ def make_optimisers(
     outer: list[nn.Parameter] = []
     others: list[nn.Parameter] = []
     for name, parameter in network.named_parameters():
+        if not parameter.requires_grad:
+            continue
         parts = set(name.split("."))
-        if parameter.ndim != 4 or parts & {"gates", "stripes"}:
+        if parameter.ndim != 4 or "gates" in parts:
             others.append(parameter)
         elif parts & {"head", "coarse_heads", "neighbour_head", "tail"}:
             (outer if recipe.soap_rate else others).append(parameter)

@@ -18,10 +18,13 @@ from denoisecli.errors import DenoiseError, UsageError
 from denoisecli.inference.devices import exact_float32
 from denoisecli.networks import Network, build
 from denoisecli.networks.config import PRESETS
+from denoisecli.networks.drdn import DRDN
+from denoisecli.training import stripes
 from denoisecli.training.distributed import Distributed, connected, find_processes
 from denoisecli.training.failures import device_errors
 from denoisecli.training.growth import inherit
 from denoisecli.training.loop import Diverged, Trainer
+from denoisecli.training.mix import CameraMix
 from denoisecli.training.recipe import Photon, Raw, Recipe, Stacks
 from denoisecli.training.sources import Loader
 from denoisecli.training.state import Position, RunFolder
@@ -89,6 +92,13 @@ def _train(
         sources = Loader(data_root, Store(scratch), grey, recipe.seed, notify).load(recipe.data)
         if sources[0].channels == 1 and not file.spec_of(network).takes_grey:
             raise UsageError("these images are grey, and the model has colour weights")
+        if isinstance(network, DRDN) and network.stripes:
+            if not saved and network.stripes.is_new and isinstance(sources[0], CameraMix):
+                notify("Training the stripe finder first.")
+                steps = min(recipe.steps or stripes.STEPS, stripes.STEPS)
+                stripes.train_finder(network.stripes, sources[0], steps, recipe.seed)
+            # Patches are too small to keep it from taking scenery for banding.
+            network.stripes.requires_grad_(False)
         trainer = Trainer(network, recipe, sources, processes, job.threads)
         if saved:
             trainer.restore(saved)

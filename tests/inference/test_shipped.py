@@ -1,5 +1,8 @@
 """What the shipped weights promise."""
 
+import re
+import shutil
+
 import cv2
 import numpy as np
 import pytest
@@ -151,6 +154,7 @@ def test_a_camera_jpeg_keeps_its_mean_colour(shared):
         (["wild/colour-blotches"], 31.59),
         (["wild/few-photons-in-green"], 36.19),
         (["wild/hot-pixels"], 37.76),
+        (["wild/banding"], 34.0),
         (["wild/film-grain"], 28.22),
         (["wild/enlarged"], 34.04),
         (["wild/colour-blotches", "--model", "drdn-large"], 31.86),
@@ -158,8 +162,17 @@ def test_a_camera_jpeg_keeps_its_mean_colour(shared):
         (["wild/enlarged", "--model", "drdn-large"], 34.49),
     ],
 )
-def test_the_scores(cli, shared, monkeypatch, options, least):
-    monkeypatch.chdir(shared / "data/test")
+def test_the_scores(cli, shared, tmp_path, options, least):
+    """On every fifth picture of a large set, which catches damage in a fifth of the time."""
+    name = options[options[0] == "--clean"]
+    paths = sorted(path for path in (shared / "data/test" / name).rglob("*") if path.is_file())
+    scene_of = {path: re.sub("_mean$|_real$", "", path.stem) for path in paths}
+    scenes = sorted(set(scene_of.values()))
+    for path in paths:
+        if len(scenes) < 10 or scene_of[path] in scenes[::5]:
+            copy = tmp_path / path.relative_to(shared / "data/test")
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path, copy)
     assert cli("eval", *options, "--json").json["psnr"] >= least
 
 

@@ -352,7 +352,13 @@ def test_the_gpu_recipes_run_and_resume(tmp_path, monkeypatch, path):
     stages = [changed(stage, share=1, batch=2, patch=32) for stage in recipe.stages]
     job = Job(tmp_path / "m", changed(recipe, stages=stages, steps=4, minutes=None), tmp_path)
     assert not train(replace(job, pause_minutes=0), print, print).finished
+    first = file.load(tmp_path / "m").network.state_dict()
     assert train(replace(job, resume=True), print, print).finished
+    last = file.load(tmp_path / "m").network.state_dict()
+    # A stripe finder is trained before the first step, and then stays as it is.
+    for name in (name for name in first if name.startswith("stripes.")):
+        assert first[name].any()
+        assert torch.equal(first[name], last[name])
 
 
 @needs_cuda
