@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from itertools import pairwise, product
 
-from denoisecli.networks.base import Region, cells_around, shifted
+from denoisecli.networks.base import Region, pixels_around, shifted
 
 
 @dataclass(frozen=True)
@@ -47,8 +47,7 @@ def tile_around(part: Region, height: int, width: int, margin: int, stride: int)
     spans = []
     for span, length in zip(part, (height, width), strict=True):
         core, window = (
-            slice(stride * cells.start, min(stride * cells.stop, length))
-            for cells in (cells_around(span, stride, math.ceil(n / stride)) for n in (0, margin))
+            pixels_around(span, stride, math.ceil(n / stride), length) for n in (0, margin)
         )
         spans.append((window, core, shifted(core, -window.start)))
     return Tile(*zip(*spans, strict=True))

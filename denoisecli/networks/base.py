@@ -117,10 +117,10 @@ def cells_around(pixels: slice, cell: int, reach: int) -> slice:
     return slice(max(pixels.start // cell - reach, 0), -(-pixels.stop // cell) + reach)
 
 
-def pixels_around(pixels: slice, cell: int, reach: int) -> slice:
-    """The pixels of those cells."""
+def pixels_around(pixels: slice, cell: int, reach: int, length: int) -> slice:
+    """The pixels of those cells, in a row or column of `length` pixels."""
     cells = cells_around(pixels, cell, reach)
-    return slice(cell * cells.start, cell * cells.stop)
+    return slice(cell * cells.start, min(cell * cells.stop, length))
 
 
 def shifted(span: slice, step: int) -> slice:

@@ -106,12 +106,15 @@ class DRDN(Network):
         stage = partial(self._stage, route=route, boost=condition if self.boosts else None)
         if self.stripes is None:
             return self.pyramid(self.pyramid.embed(noisy), stage, depths, wanted)
-        # The pyramid reads only its own, smaller margin.
-        cell = self.pyramid.stride
-        reach = math.ceil(self.pyramid.margin(depths) / cell)
-        rows, columns = (pixels_around(span, cell, reach) for span in wanted)
         if torch.compiler.is_exporting():  # All is wanted, and a symbolic crop is slow to trace.
             rows, columns = wanted
+        else:  # The pyramid reads only its own, smaller margin.
+            cell = self.pyramid.stride
+            reach = math.ceil(self.pyramid.margin(depths) / cell)
+            rows, columns = (
+                pixels_around(span, cell, reach, length)
+                for span, length in zip(wanted, noisy.shape[2:], strict=True)
+            )
         found = self.stripes(noisy)
         features = self.pyramid.embed(noisy[..., rows, columns] - found[..., rows, columns])
         inner = shifted(wanted[0], -rows.start), shifted(wanted[1], -columns.start)

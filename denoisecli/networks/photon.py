@@ -13,9 +13,9 @@ from torch.nn import functional
 from denoisecli.networks.base import (
     Network,
     Region,
-    cells_around,
     pad_edges,
     pad_to_multiple,
+    pixels_around,
     shifted,
 )
 from denoisecli.networks.config import PhotonConfig
@@ -93,9 +93,8 @@ class PhotonDnCNN(Network):
             return staged
 
         rows, columns = (
-            slice(FLUX_CELL * cells.start, min(FLUX_CELL * cells.stop, length))
+            pixels_around(span, FLUX_CELL, FLUX_REACH // FLUX_CELL, length)
             for span, length in zip(wanted, noisy.shape[2:], strict=True)
-            for cells in [cells_around(span, FLUX_CELL, FLUX_REACH // FLUX_CELL)]
         )
         unit = _enlarged(unit, 2)[..., rows, columns]
         noise = self.pyramid(inputs[0], stage, self._depths, (rows, columns)) * unit
