@@ -1,5 +1,7 @@
 """DnCNN: the published column of convolutions, and a compact form on a pyramid."""
 
+from functools import partial
+
 import torch
 from torch import Tensor, nn
 
@@ -79,8 +81,5 @@ class PyramidDnCNN(Network):
     def find_noise(
         self, noisy: Tensor, condition: Tensor | None, route: Route | Gating | None, wanted: Region
     ) -> Tensor:
-        features = self.pyramid.embed(noisy, condition if self.config.conditioned else None)
-        noise: Tensor = self.pyramid(
-            features, lambda index, x: self.stages[index](x), self._depths, wanted
-        )
-        return noise
+        embed = partial(self.pyramid.embed, noisy, condition if self.config.conditioned else None)
+        return self.pyramid(embed, lambda index, x: self.stages[index](x), self._depths, wanted)

@@ -105,7 +105,7 @@ class DRDN(Network):
         depths = self._depths(None if isinstance(route, Gating) else route)
         stage = partial(self._stage, route=route, boost=condition if self.boosts else None)
         if self.stripes is None:
-            return self.pyramid(self.pyramid.embed(noisy), stage, depths, wanted)
+            return self.pyramid(lambda: self.pyramid.embed(noisy), stage, depths, wanted)
         if torch.compiler.is_exporting():  # All is wanted, and a symbolic crop is slow to trace.
             rows, columns = wanted
         else:  # The pyramid reads only its own, smaller margin.
@@ -116,9 +116,12 @@ class DRDN(Network):
                 for span, length in zip(wanted, noisy.shape[2:], strict=True)
             )
         found = self.stripes(noisy)
-        features = self.pyramid.embed(noisy[..., rows, columns] - found[..., rows, columns])
+
+        def embed() -> Tensor:
+            return self.pyramid.embed(noisy[..., rows, columns] - found[..., rows, columns])
+
         inner = shifted(wanted[0], -rows.start), shifted(wanted[1], -columns.start)
-        return self.pyramid(features, stage, depths, inner) + found[..., *wanted]
+        return self.pyramid(embed, stage, depths, inner) + found[..., *wanted]
 
     def _depths(self, route: Route | None) -> list[int]:
         runs = route or [True] * len(self.blocks)

@@ -97,7 +97,7 @@ class PhotonDnCNN(Network):
             for span, length in zip(wanted, noisy.shape[2:], strict=True)
         )
         unit = _enlarged(unit, 2)[..., rows, columns]
-        noise = self.pyramid(inputs[0], stage, self._depths, (rows, columns)) * unit
+        noise = self.pyramid(lambda: inputs[0], stage, self._depths, (rows, columns)) * unit
         # Each blur's share, against that of no blur. All of them start out small.
         shares = functional.pad(choices[0] - 4, (0, 0, 0, 0, 0, 1)).softmax(dim=1)[:, :-1]
         shares = _smoothly_enlarged(shares.contiguous(), self.pyramid.stride)[..., rows, columns]

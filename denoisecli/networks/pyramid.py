@@ -76,13 +76,16 @@ class Pyramid(nn.Module):
 
     def forward(
         self,
-        features: Tensor,
+        first_features: Callable[[], Tensor],
         stage: Callable[[int, Tensor], Tensor],
         depths: Sequence[int],
         wanted: Region,
     ) -> Tensor:
-        """The noise in the `wanted` pixels. `stage` runs the blocks of each step along the U."""
-        skips = []
+        """The noise in the `wanted` pixels. `stage` runs the blocks of each step along the U.
+
+        The first features are made here, so that no caller keeps them in memory after their use.
+        """
+        features, skips = first_features(), []
         for index, down in enumerate(self.down):
             skips.append(stage(index, features))
             features = down(skips[-1])
@@ -96,8 +99,9 @@ class Pyramid(nn.Module):
             features = features[..., shifted(rows, -top), shifted(columns, -left)]
             features = features.contiguous(memory_format=torch.channels_last)
             top, left = 2 * rows.start, 2 * columns.start
-            skip = skips.pop()[..., top : 2 * rows.stop, left : 2 * columns.stop]
-            features = stage(index, self._joined(scale, features, skip))
+            finer = slice(top, 2 * rows.stop), slice(left, 2 * columns.stop)
+            features = self._joined(scale, features, skips.pop()[..., *finer])
+            features = stage(index, features)
 
         noise = self._unfolded_noise(features)
         rows, columns = shifted(wanted[0], -self.fold * top), shifted(wanted[1], -self.fold * left)

@@ -29,7 +29,7 @@ from denoisecli.training.photos import Photos, any_of, resized_crop, weighted_ch
 from denoisecli.training.sample import Sample
 from denoisecli.training.store import Item
 
-_GREY_SHARE = 0.11
+_GREY_SHARE = 0.14
 _DOUBTFUL_MIX = {"film": 3.0, "blotches": 2, "banding": 1, "transplant": 2, "jpeg_pair": 2}
 _DOUBTFUL_SHARE = 0.35
 """Of the samples at full boost, those with coarse or faint noise and no mottle. Without them, a
