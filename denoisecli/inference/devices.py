@@ -47,7 +47,6 @@ def exact_float32(device: torch.device) -> AbstractContextManager[None]:
 
 
 def tile_side(device: torch.device) -> int:
-    """Larger tiles compute less margin, and cost page faults. In float32, computing weighs more."""
-    if device.type == "cuda" and torch.cuda.get_device_properties(device).total_memory > 5e9:
-        return 2000
-    return 1200 if device == CPU and not has_fast_bfloat16(device) else 1000
+    """On a CPU, larger tiles lose more to page faults than they save in margins."""
+    roomy = device.type == "cuda" and torch.cuda.get_device_properties(device).total_memory > 5e9
+    return 2000 if roomy else 1000
