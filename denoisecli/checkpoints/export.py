@@ -53,12 +53,16 @@ def to_onnx(module: DenoisingModule, route: Sequence[bool] | None = None) -> byt
     signature = _Signature(module, route).eval()
     inputs, free = signature.example(*_TRACED_SIZE, conditions=1), torch.export.Dim.DYNAMIC
     with _quiet():
-        program = torch.onnx.export(
+        # The ONNX exporter's own trace allows for empty images, which makes it far slower.
+        traced = torch.export.export(
             signature,
             tuple(inputs.values()),
+            dynamic_shapes=[{0: free, 2: free, 3: free}, {}][: len(inputs)],
+        )
+        program = torch.onnx.export(
+            traced,
             input_names=list(inputs),
             output_names=["clean"],
-            dynamic_shapes=[{0: free, 2: free, 3: free}, {}][: len(inputs)],
             opset_version=_OPSET,
             dynamo=True,
             # The full optimiser takes a tiny constant, which keeps a divisor above 0, for 0.

@@ -7,7 +7,7 @@ from torch.nn import functional
 
 from denoisecli.inference.predict import Prediction, to_tensor
 from denoisecli.inference.prepare import Prepared
-from denoisecli.networks.base import Region, shifted
+from denoisecli.networks.base import Region, within
 from denoisecli.networks.flux import FLUX_CELL, stray_flux
 
 _Z_ORDER = torch.arange(FLUX_CELL**2).view([2] * 10).permute(0, 5, 1, 6, 2, 7, 3, 8, 4, 9).flatten()
@@ -29,9 +29,7 @@ def restore(prediction: Prediction) -> None:
         noise = encoding.spread(removed, tile.in_image(wanted))
         clean = clean + noise.lerp(grain * encoding.brightness(noise), share)
         removed = removed * (share * (1 - grain))
-    rows, columns = (
-        shifted(core, -span.start) for core, span in zip(tile.core_in_window, wanted, strict=True)
-    )
+    rows, columns = within(tile.core_in_window, wanted)
     clean, removed = clean[..., rows, columns], removed[..., rows, columns]
     image.square_change += float(torch.linalg.vector_norm(removed)) ** 2 / removed.shape[1]
     _store(image, clean, tile.core)

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from itertools import pairwise, product
 
-from denoisecli.networks.base import Region, pixels_around, shifted
+from denoisecli.networks.base import Region, region_around, shifted, within
 
 
 @dataclass(frozen=True)
@@ -44,13 +44,10 @@ def plan_tiles(height: int, width: int, side: int, margin: int, stride: int) -> 
 
 def tile_around(part: Region, height: int, width: int, margin: int, stride: int) -> Tile:
     """The smallest tile whose core covers `part`."""
-    spans = []
-    for span, length in zip(part, (height, width), strict=True):
-        core, window = (
-            pixels_around(span, stride, math.ceil(n / stride), length) for n in (0, margin)
-        )
-        spans.append((window, core, shifted(core, -window.start)))
-    return Tile(*zip(*spans, strict=True))
+    core, window = (
+        region_around(part, stride, math.ceil(n / stride), (height, width)) for n in (0, margin)
+    )
+    return Tile(window, core, within(core, window))
 
 
 def _cores(length: int, side: int, margin: int, stride: int) -> list[slice]:

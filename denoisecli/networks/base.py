@@ -83,8 +83,8 @@ class Network(nn.Module):
 
 def pad_to_multiple(images: Tensor, multiple: int) -> Tensor:
     """Extend the bottom and right edges."""
-    height, width = images.shape[-2:]
-    below, beside = -height % multiple, -width % multiple
+    # As whole multiples, and not remainders, the padded sides stay simple for an export to trace.
+    below, beside = (multiple * _cells_in(side, multiple) - side for side in images.shape[-2:])
     if torch.compiler.is_exporting() or below or beside:
         return pad_edges(images, 0, beside, 0, below)
     return images
@@ -114,13 +114,26 @@ def _reflected(places: Tensor, length: int) -> Tensor:
 
 def cells_around(pixels: slice, cell: int, reach: int) -> slice:
     """The cells of `cell` pixels that a span of pixels touches, and `reach` more on each side."""
-    return slice(max(pixels.start // cell - reach, 0), -(-pixels.stop // cell) + reach)
+    return slice(max(pixels.start // cell - reach, 0), _cells_in(pixels.stop, cell) + reach)
 
 
-def pixels_around(pixels: slice, cell: int, reach: int, length: int) -> slice:
-    """The pixels of those cells, in a row or column of `length` pixels."""
-    cells = cells_around(pixels, cell, reach)
-    return slice(cell * cells.start, min(cell * cells.stop, length))
+def _cells_in(length: int, cell: int) -> int:
+    return (length + cell - 1) // cell
+
+
+def region_around(region: Region, cell: int, reach: int, size: Sequence[int]) -> Region:
+    """The pixels of the cells around a region, as far as an image of `size` goes."""
+    spans = (cells_around(span, cell, reach) for span in region)
+    rows, columns = (
+        slice(cell * cells.start, min(cell * cells.stop, length))
+        for cells, length in zip(spans, size, strict=True)
+    )
+    return rows, columns
+
+
+def within(inner: Region, outer: Region) -> Region:
+    """Where `inner` lies in a crop to `outer`."""
+    return shifted(inner[0], -outer[0].start), shifted(inner[1], -outer[1].start)
 
 
 def shifted(span: slice, step: int) -> slice:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from denoisecli.networks import stripes
-from denoisecli.networks.base import Network, Region, pixels_around, shifted
+from denoisecli.networks.base import Network, Region, region_around, within
 from denoisecli.networks.config import DRDNConfig
 from denoisecli.networks.gate import Gates, Gating, Route
 from denoisecli.networks.layers import Conv
@@ -106,22 +106,16 @@ class DRDN(Network):
         stage = partial(self._stage, route=route, boost=condition if self.boosts else None)
         if self.stripes is None:
             return self.pyramid(lambda: self.pyramid.embed(noisy), stage, depths, wanted)
-        if torch.compiler.is_exporting():  # All is wanted, and a symbolic crop is slow to trace.
-            rows, columns = wanted
-        else:  # The pyramid reads only its own, smaller margin.
-            cell = self.pyramid.stride
-            reach = math.ceil(self.pyramid.margin(depths) / cell)
-            rows, columns = (
-                pixels_around(span, cell, reach, length)
-                for span, length in zip(wanted, noisy.shape[2:], strict=True)
-            )
+        # The pyramid reads only its own, smaller margin.
+        cell = self.pyramid.stride
+        reach = math.ceil(self.pyramid.margin(depths) / cell)
+        read = region_around(wanted, cell, reach, noisy.shape[2:])
         found = self.stripes(noisy)
 
         def embed() -> Tensor:
-            return self.pyramid.embed(noisy[..., rows, columns] - found[..., rows, columns])
+            return self.pyramid.embed(noisy[..., *read] - found[..., *read])
 
-        inner = shifted(wanted[0], -rows.start), shifted(wanted[1], -columns.start)
-        return self.pyramid(embed, stage, depths, inner) + found[..., *wanted]
+        return self.pyramid(embed, stage, depths, within(wanted, read)) + found[..., *wanted]
 
     def _depths(self, route: Route | None) -> list[int]:
         runs = route or [True] * len(self.blocks)

@@ -15,8 +15,8 @@ from denoisecli.networks.base import (
     Region,
     pad_edges,
     pad_to_multiple,
-    pixels_around,
-    shifted,
+    region_around,
+    within,
 )
 from denoisecli.networks.config import PhotonConfig
 from denoisecli.networks.dncnn import residual_stages
@@ -92,10 +92,7 @@ class PhotonDnCNN(Network):
                 choices.append(self.gates(staged).float())
             return staged
 
-        rows, columns = (
-            pixels_around(span, FLUX_CELL, FLUX_REACH // FLUX_CELL, length)
-            for span, length in zip(wanted, noisy.shape[2:], strict=True)
-        )
+        rows, columns = region_around(wanted, FLUX_CELL, FLUX_REACH // FLUX_CELL, noisy.shape[2:])
         unit = _enlarged(unit, 2)[..., rows, columns]
         noise = self.pyramid(lambda: inputs[0], stage, self._depths, (rows, columns)) * unit
         # Each blur's share, against that of no blur. All of them start out small.
@@ -103,7 +100,7 @@ class PhotonDnCNN(Network):
         shares = _smoothly_enlarged(shares.contiguous(), self.pyramid.stride)[..., rows, columns]
         noise = noise + _blurred_away(frames[:, :1, rows, columns] - noise, shares, 3 * unit)
         noise = noise - stray_flux(noise, unit)
-        return noise[..., shifted(wanted[0], -rows.start), shifted(wanted[1], -columns.start)]
+        return noise[..., *within(wanted, (rows, columns))]
 
     def _embed(self, frames: Tensor) -> tuple[list[Tensor], Tensor]:
         """Features for each scale on the way down, and the unit of the finest ones."""
