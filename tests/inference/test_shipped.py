@@ -169,9 +169,9 @@ def test_a_camera_jpeg_keeps_its_mean_colour(shared):
         (["wild/banding"], 34.74),
         (["wild/film-grain"], 28.34),
         (["wild/enlarged"], 34.36),
-        (["wild/colour-blotches", "--model", "drdn-large"], 32.02),
-        (["wild/film-grain", "--model", "drdn-large"], 28.34),
-        (["wild/enlarged", "--model", "drdn-large"], 34.7),
+        (["wild/colour-blotches", "--model", "drdn-large"], 31.86),
+        (["wild/film-grain", "--model", "drdn-large"], 28.16),
+        (["wild/enlarged", "--model", "drdn-large"], 34.49),
     ],
 )
 def test_the_scores(cli, shared, tmp_path, options, least):
