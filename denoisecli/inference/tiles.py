@@ -13,7 +13,10 @@ class Tile:
     """What the network reads: the core and its margin, cut off at the image's edges."""
     core: Region
     """The part of the image that this tile writes."""
-    core_in_window: Region
+
+    @property
+    def core_in_window(self) -> Region:
+        return within(self.core, self.window)
 
     @property
     def area(self) -> int:
@@ -47,7 +50,7 @@ def tile_around(part: Region, height: int, width: int, margin: int, stride: int)
     core, window = (
         region_around(part, stride, math.ceil(n / stride), (height, width)) for n in (0, margin)
     )
-    return Tile(window, core, within(core, window))
+    return Tile(window, core)
 
 
 def _cores(length: int, side: int, margin: int, stride: int) -> list[slice]:
