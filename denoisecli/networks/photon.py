@@ -125,6 +125,9 @@ class PhotonDnCNN(Network):
 def _local_mean(values: Tensor) -> Tensor:
     """Over 3 x 3, as two sums of shifted copies: torch's own pooling is several times slower."""
     padded = functional.pad(values, (1, 1, 1, 1), mode="replicate")
+    if torch.compiler.is_exporting():
+        # An export takes time for every operation that it traces.
+        return functional.avg_pool2d(padded, 3, stride=1)
     rows = (padded[..., :-2, :] + padded[..., 1:-1, :]).add_(padded[..., 2:, :])
     return (rows[..., :-2] + rows[..., 1:-1]).add_(rows[..., 2:]).div_(9)
 
