@@ -50,6 +50,11 @@ def cli(capfd, monkeypatch, tmp_path):
 
 
 @pytest.fixture
+def short_validation(monkeypatch):
+    monkeypatch.setattr("denoisecli.training.validation._BATCHES", 1)
+
+
+@pytest.fixture
 def shared():
     if not SHARED.is_dir():
         pytest.skip("needs the reference data in ../shared")

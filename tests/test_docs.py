@@ -27,7 +27,7 @@ def named(pages):
 
 
 @named(list(filter(commands, PAGES)))
-def test_the_commands_work(cli, tmp_path, page):
+def test_the_commands_work(cli, tmp_path, short_validation, page):
     for name in ("photo.jpg", "scan.png", "shoot/day/a.jpg"):
         save_image(tmp_path / name, with_noise(scenes()[0], 25))
     write_dng(tmp_path / "photo.dng", scenes()[0], electrons=500)

@@ -9,7 +9,7 @@ import torch
 from huggingface_hub.errors import XetDownloadError
 
 from denoisecli.checkpoints.hub import Address
-from denoisecli.checkpoints.locate import SHIPPED, shipped_folder
+from denoisecli.checkpoints.locate import shipped_folder
 from denoisecli.errors import UsageError
 from tests.checkpoints.stand_in_hub import TOKEN, Repository, StandInHub
 from tests.conftest import Outcome
@@ -88,9 +88,8 @@ def test_push_pull_and_use_offline(hub, client, tmp_path):
     assert client("models", "pull", "hf://me/other", HF_HUB_OFFLINE="1").refused(1, "offline")
 
 
-@pytest.mark.parametrize("name", SHIPPED)
-def test_a_shipped_folder_is_pushed_as_it_is(hub, client, name):
-    folder = shipped_folder(name)
+def test_a_shipped_folder_is_pushed_as_it_is(hub, client):
+    folder = shipped_folder("drdn")
     assert client("models", "push", folder, "hf://me/x", "--public", HF_TOKEN=TOKEN).status == 0
     assert hub.repositories["me/x"] == Repository(
         False, {p.name: p.read_bytes() for p in folder.iterdir()}

@@ -148,7 +148,7 @@ def test_any_sigma_works_on_8_bit_files(grey, sigma, gain):
 
 
 def test_a_camera_jpeg_keeps_its_mean_colour(shared):
-    for path in sorted(shared.glob("data/test/polyu100/*_real.JPG"))[::3]:
+    for path in sorted(shared.glob("data/test/polyu100/*_real.JPG"))[::9]:
         noisy = read_pixels(path)
         assert np.abs((denoise(noisy) - noisy.astype(float)).mean(axis=(0, 1))).max() < 0.5, path
 

@@ -54,8 +54,7 @@ stages = [
 
 
 @pytest.fixture(autouse=True)
-def data(tmp_path, monkeypatch):
-    monkeypatch.setattr(validation, "_BATCHES", 1)
+def data(tmp_path, monkeypatch, short_validation):
     monkeypatch.setattr(validation, "_SAMPLE", Stage(batch=8, patch=48))
     (tmp_path / "recipe.toml").write_text(RECIPE)
     for index, scene in enumerate(scenes()):

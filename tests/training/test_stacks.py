@@ -2,7 +2,6 @@ import numpy as np
 import tifffile
 
 from denoisecli.checkpoints import file
-from denoisecli.training import validation
 from denoisecli.training.recipe import Stacks
 from denoisecli.training.sources import Loader
 from denoisecli.training.store import Store
@@ -23,8 +22,7 @@ def test_every_frame_is_learned_from_and_no_target_is_among_its_inputs(tmp_path)
     assert (numbers[:, 1:-1] != numbers[:, :1]).any()
 
 
-def test_stacks_alone_train_the_photon_model(cli, tmp_path, monkeypatch):
-    monkeypatch.setattr(validation, "_BATCHES", 1)
+def test_stacks_alone_train_the_photon_model(cli, tmp_path, short_validation):
     (tmp_path / "movies").mkdir()
     movie = np.random.default_rng(0).poisson(5, (4, 2, 64, 96)).astype(np.uint16)
     tifffile.imwrite(tmp_path / "movies/a.tif", movie, imagej=True, metadata={"axes": "TCYX"})
