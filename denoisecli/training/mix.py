@@ -23,7 +23,14 @@ from denoisecli.training.noise import (
     sensor,
     uneven,
 )
-from denoisecli.training.noise.fields import LUMA, NoisyPair, blur, log_uniform, often_darkened
+from denoisecli.training.noise.fields import (
+    LUMA,
+    NoisyPair,
+    blur,
+    log_uniform,
+    normal,
+    often_darkened,
+)
 from denoisecli.training.noise.jpeg import jpeg, plain_jpeg, to_bytes
 from denoisecli.training.photos import Photos, any_of, resized_crop, weighted_choice, with_contrast
 from denoisecli.training.sample import Sample
@@ -213,6 +220,16 @@ class CameraMix:
         photo = np.dstack([grey] * 3)
         return photo, photo
 
+    def clean_dense(self, rng: Generator, size: int) -> NoisyPair:
+        """Grey texture from edge to edge, with a trace of fine grain that the texture hides.
+
+        Without these, a network takes that trace for film, and removes some of the texture too.
+        """
+        grey = with_contrast(self.photos.dense(rng, size), rng.uniform(0.6, 1.4)) @ LUMA
+        trace = rng.uniform(0, 0.4) * (grey - blur(grey, 1.5)).std()
+        photo = np.dstack([grey + trace * normal(rng, grey.shape)] * 3)
+        return photo, photo
+
     def clean_graphic(self, rng: Generator, size: int) -> NoisyPair:
         makers = (graphics.ramp, graphics.pattern, graphics.drawing)
         graphic = makers[weighted_choice(rng, [0.25, 0.25, 0.5])](rng, size)
@@ -254,6 +271,7 @@ KINDS: dict[str, Callable[[CameraMix, Generator, int], NoisyPair]] = {
         CameraMix.clean_photo,
         CameraMix.clean_export,
         CameraMix.clean_grey,
+        CameraMix.clean_dense,
         CameraMix.clean_graphic,
     )
 }

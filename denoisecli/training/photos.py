@@ -10,6 +10,8 @@ from denoisecli.training import graphics
 from denoisecli.training.noise.fields import blur, log_uniform
 from denoisecli.training.store import Item
 
+_DENSE_TRIES = 24
+
 
 @dataclass(frozen=True)
 class Photos:
@@ -29,6 +31,11 @@ class Photos:
         photo = max(crops, key=lambda crop: float(np.median(np.abs(np.diff(crop[::4, :, 1])))))
         sharpening = rng.uniform(0.2, 1.2) * (rng.random() < 0.25)
         return (photo + sharpening * (photo - blur(photo, 0.8))).clip(0, 1)
+
+    def dense(self, rng: Generator, size: int) -> np.ndarray:
+        """The busiest of many crops, judged by the calmest part of each."""
+        crops = (self.crop(rng, size, log_uniform(rng, 0.7, 1.6)) for _ in range(_DENSE_TRIES))
+        return max(crops, key=_least_detail)
 
     def soft(self, rng: Generator, size: int) -> np.ndarray:
         """As smooth as a camera's pixels, and often as low in contrast as its lens leaves them."""
@@ -55,6 +62,11 @@ class Photos:
         if rng.random() < 0.3:
             photo = photo * rng.uniform(0.65, 1.15, 3).astype(np.float32)
         return photo.clip(0, 1)
+
+
+def _least_detail(photo: np.ndarray) -> float:
+    green = photo[::4, :, 1]
+    return float(np.quantile(np.abs(green[:, 2:] - green[:, :-2]), 0.25))
 
 
 def with_contrast(image: np.ndarray, contrast: float) -> np.ndarray:
