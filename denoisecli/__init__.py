@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from denoisecli.checkpoints.module import DenoisingModule
 
 __all__ = ["DenoiseError", "UsageError", "denoise", "load", "losses"]
-__version__ = "0.10.0"
+__version__ = "0.11.0"
 
 
 def denoise(
