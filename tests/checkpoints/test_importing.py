@@ -1,5 +1,3 @@
-import shutil
-
 import pytest
 import torch
 from torch import nn
@@ -30,12 +28,17 @@ def test_other_networks_are_refused(cli, tmp_path, state):
     assert cli("models", "import", "net.pth").refused(1, "not the weights of")
 
 
-def test_the_published_dncnn_gets_its_published_score(cli, shared, tmp_path):
-    """On the seven small pictures of Set12, whose scores in the DnCNN paper average 30.34 dB."""
+def test_the_published_dncnn_gets_its_published_score(cli, shared):
     imported = cli("models", "import", shared / "peers/dncnn_25.pth", "-o", "m.safetensors")
     assert "sigma 25 only" in imported.err
-    (tmp_path / "small").mkdir()
-    for path in shared.glob("data/test/set12/0[1-7].png"):
-        shutil.copyfile(path, tmp_path / "small" / path.name)
-    scores = cli("eval", "--clean", "small", "--sigma", 25, "--model", "m.safetensors", "--json")
-    assert scores.json["psnr"] == pytest.approx(30.34, abs=0.05)
+    scores = cli(
+        "eval",
+        "--clean",
+        shared / "data/test/set12",
+        "--sigma",
+        25,
+        "--model",
+        "m.safetensors",
+        "--json",
+    )
+    assert scores.json["psnr"] == pytest.approx(30.44, abs=0.03)
